@@ -1,0 +1,1 @@
+"""Batch evaluation, on Dask, of recognising things by their own surface."""

@@ -1,0 +1,37 @@
+"""The errors that callers tell apart."""
+
+import importlib
+from collections.abc import Sequence
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """The user's input is at fault. The message names the file, row or option."""
+
+
+class SampleError(Exception):
+    """One sample cannot be used. It is recorded with this reason and the job goes on."""
+
+
+class JobError(RuntimeError):
+    """The job stopped for a cause outside its input. Running it again resumes it."""
+
+
+class CancelledError(JobError):
+    """The job was asked to stop."""
+
+
+def some_of(names: Sequence[object], most: int = 5) -> str:
+    """The first few names for a message, with a count of the rest."""
+    shown = ", ".join(map(str, names[:most]))
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{module} is not installed. In the physid-dask checkout, run: pip install '.[{extra}]'"
+        ) from error

@@ -1,0 +1,134 @@
+"""Files on a local disk or on S3, addressed by plain strings that any worker can be handed."""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import uuid
+from typing import IO, Any
+
+from physid_dask.digest import DIGEST_LENGTH, digest
+from physid_dask.errors import InputError, import_extra
+
+S3 = "s3://"
+
+
+def is_remote(path: str) -> bool:
+    return path.startswith(S3)
+
+
+def _s3() -> Any:
+    # Other processes write to the same keys, so a cached listing would be stale.
+    return import_extra("s3fs", "s3").S3FileSystem(use_listings_cache=False)
+
+
+def resolve(path: str | os.PathLike[str], folder: str = "") -> str:
+    """The absolute form of a path that may be relative to `folder`."""
+    path = os.fspath(path)
+    if is_remote(path):
+        return path.rstrip("/")
+    if "://" in path:
+        raise InputError(f"{path}: only local paths and s3:// URLs are supported")
+    if is_remote(folder) and not os.path.isabs(path):
+        return S3 + os.path.normpath(f"{folder.removeprefix(S3)}/{path}").replace(os.sep, "/")
+    return os.path.abspath(os.path.join(folder, os.path.expanduser(path)))
+
+
+def exists(path: str) -> bool:
+    return bool(_s3().exists(path)) if is_remote(path) else os.path.exists(path)
+
+
+def is_file(path: str) -> bool:
+    return bool(_s3().isfile(path)) if is_remote(path) else os.path.isfile(path)
+
+
+def open_binary(path: str) -> IO[bytes]:
+    return _s3().open(path, "rb") if is_remote(path) else open(path, "rb")
+
+
+def read(path: str) -> bytes:
+    if is_remote(path):
+        return bytes(_s3().cat_file(path))
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def content_digest(path: str) -> str:
+    """A fingerprint of a file's bytes. S3 keeps one for each object, which saves the download."""
+    if is_remote(path):
+        return digest(_s3().info(path)["ETag"])
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
+
+
+def names_in(folder: str) -> list[str]:
+    """The files and folders directly inside `folder`; none if it does not exist."""
+    try:
+        if is_remote(folder):
+            return [name.rsplit("/", 1)[-1] for name in _s3().ls(folder)]
+        return os.listdir(folder)
+    except FileNotFoundError:
+        return []
+
+
+def sizes_under(folder: str) -> dict[str, int]:
+    """The size of every file below `folder`, by its path relative to it."""
+    if is_remote(folder):
+        start = len(folder.removeprefix(S3)) + 1
+        return {name[start:]: info["size"] for name, info in _s3().find(folder, detail=True).items()}
+    sizes = {}
+    for parent, _, names in os.walk(folder):
+        prefix = os.path.join(parent, "")[len(folder) + 1 :].replace(os.sep, "/")
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                sizes[prefix + name] = os.path.getsize(os.path.join(parent, name))
+    return sizes
+
+
+def make_folder(folder: str, mode: int = 0o700) -> None:
+    """Make a folder and its parents. S3 has no folders."""
+    if not is_remote(folder):
+        os.makedirs(folder, mode, exist_ok=True)
+
+
+def write(path: str, data: bytes, *, exclusive: bool = False) -> None:
+    """Write a whole file, durably, or leave the path as it was.
+
+    The folder must exist, and the file takes its read and write permissions from it.
+    With `exclusive`, an existing file is kept and `FileExistsError` raised.
+    """
+    if is_remote(path):
+        _s3().pipe_file(path, data, mode="create" if exclusive else "overwrite")
+        return
+    folder = os.path.dirname(path)
+    partial = f"{folder}/.{uuid.uuid4().hex}.partial"
+    mode = os.stat(folder).st_mode & 0o666
+    try:
+        with open(partial, "xb") as file:
+            os.chmod(partial, mode)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        (os.link if exclusive else os.replace)(partial, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(partial)
+
+
+def move(source: str, target: str) -> None:
+    if is_remote(source):
+        _s3().cp_file(source, target)
+        _s3().rm_file(source)
+    else:
+        os.replace(source, target)
+
+
+def remove(path: str) -> None:
+    """Remove a file, or a folder with all that it holds, if it exists."""
+    with contextlib.suppress(FileNotFoundError):
+        if is_remote(path):
+            _s3().rm(path, recursive=True)
+        elif os.path.isdir(path):
+            shutil.rmtree(path)
+        else:
+            os.remove(path)

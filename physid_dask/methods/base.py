@@ -1,0 +1,106 @@
+"""What every method is: typed options, an optional fit, `extract` and `compare`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, PrivateAttr
+
+from physid_dask.errors import InputError
+from physid_dask.kernels.devices import Array
+from physid_dask.kernels.turns import Best, best_turn
+from physid_dask.samples.sample import Sample
+
+Templates = Mapping[str, Array]
+"""Named arrays. In a block of templates, the first axis of each runs over the samples."""
+
+
+class Comparer(BaseModel, ABC):
+    """The half of a method that scores templates. Its fields are the method's options."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+
+    name: ClassVar[str]
+    """The method's group in the store. The class's name unless it sets one."""
+    version: ClassVar[int] = 1
+    """Raise it whenever templates or scores change, so that stored ones are computed again."""
+    symmetric: ClassVar[bool] = False
+    """Whether swapping probe and reference only reverses the rotation, so one triangle suffices."""
+    gpu: ClassVar[bool] = False
+    """Whether `compare` also takes CuPy arrays."""
+    block_size: ClassVar[int] = 128
+    """The most samples on each side of one call to `compare`."""
+    dimensions: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """Names for the axes of one sample's template arrays."""
+
+    _fitted: dict[str, np.ndarray] = PrivateAttr(default_factory=dict)
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        cls.name = vars(cls).get("name", cls.__name__)
+
+    @property
+    def fitted(self) -> Mapping[str, np.ndarray]:
+        """What `fit` returned."""
+        return self._fitted
+
+    def with_fit(self, fitted: Mapping[str, np.ndarray]) -> Self:
+        method = self.model_copy()
+        method._fitted = dict(fitted)
+        return method
+
+    def rotations(self, shapes: Mapping[str, tuple[int, ...]]) -> np.ndarray:
+        """The turns that `compare` tries, in ascending order, given the shapes of one template."""
+        return np.zeros(1)
+
+    @property
+    def rotation_units(self) -> str:
+        return "degrees"
+
+    @abstractmethod
+    def compare(self, probes: Templates, references: Templates) -> Array:
+        """Distances as (rotation, probe, reference), or as (probe, reference) without rotations."""
+
+    def best(self, probes: Templates, references: Templates, rotations: np.ndarray) -> Best:
+        """The minimum of `compare` over rotations. Override it to avoid holding them all."""
+        return best_turn(self.checked_compare(probes, references, len(rotations)), rotations)
+
+    def checked_compare(self, probes: Templates, references: Templates, rotations: int) -> Array:
+        """`compare` as float32 (rotation, probe, reference), whichever form it returned."""
+        scores = self.compare(probes, references)
+        wanted = (rotations, *(len(next(iter(block.values()))) for block in (probes, references)))
+        shape = getattr(scores, "shape", None)
+        if shape != wanted and (rotations, *(shape or ())) != (1, *wanted[1:]):
+            raise InputError(f"{self.name}.compare returned shape {shape}, not an array of shape {wanted}")
+        return scores.astype(np.float32, copy=False).reshape(wanted)
+
+
+class Method(Comparer):
+    """A method that reads each sample from its own file."""
+
+    annotations: ClassVar[tuple[str, ...]] = ()
+    """The manifest columns that `extract` may read. A template is recomputed when one changes."""
+
+    def fit(self, samples: Sequence[Sample], subjects: Sequence[str]) -> Mapping[str, np.ndarray]:
+        """Learn from the training samples. The arrays are stored, and come back as `self.fitted`."""
+        return {}
+
+    @abstractmethod
+    def extract(self, sample: Sample) -> Mapping[str, Any]:
+        """One sample's named numeric arrays, of fixed shape. Raise `SampleError` if there are none."""
+
+
+class ArrayMethod(Comparer):
+    """A method whose templates were computed elsewhere, one array row for each manifest row."""
+
+    file_options: ClassVar[tuple[str, ...]] = ("file", "mask")
+    """Options that name files: their content, not their name, decides what is reused."""
+
+    @abstractmethod
+    def open(self) -> Mapping[str, Any]:
+        """The input arrays, checked but not yet read."""
+
+    @abstractmethod
+    def convert(self, rows: Mapping[str, np.ndarray]) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Some rows of the input arrays as templates, and each row's failure (empty where none)."""

@@ -1,0 +1,45 @@
+"""Scoring shared by every method whose template is rows of circular bits."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from physid_dask.errors import InputError
+from physid_dask.kernels.devices import Array
+from physid_dask.kernels.turns import Best
+from physid_dask.methods.base import Comparer, Templates
+
+
+class BitCodeComparer(Comparer):
+    """Hamming distance between `code` arrays (row x byte), within `mask` where there is one.
+
+    Bits run anticlockwise, so rolling the probe towards higher bits is a positive turn.
+    """
+
+    symmetric = True
+    gpu = True
+    block_size = 512
+    dimensions: ClassVar = {"code": ("row", "byte"), "mask": ("row", "byte")}
+
+    shifts: int = Field(16, ge=0)
+    """Try every circular shift from -shifts to shifts bits."""
+
+    def rotations(self, shapes: Mapping[str, tuple[int, ...]]) -> np.ndarray:
+        bits = 8 * shapes["code"][-1]
+        if 2 * self.shifts > bits:
+            raise InputError(f"shifts={self.shifts} is more than half a row of {bits} bits")
+        return np.arange(-self.shifts, self.shifts + 1) * (360 / bits)
+
+    def compare(self, probes: Templates, references: Templates) -> Array:
+        from physid_dask.kernels.hamming import hamming
+
+        return hamming(probes["code"], references["code"], self.shifts, probes.get("mask"), references.get("mask"))
+
+    def best(self, probes: Templates, references: Templates, rotations: np.ndarray) -> Best:
+        from physid_dask.kernels.hamming import best_hamming
+
+        return best_hamming(
+            probes["code"], references["code"], self.shifts, probes.get("mask"), references.get("mask")
+        )

@@ -1,0 +1,40 @@
+"""One sample, as a method's `extract` sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from physid_dask import files
+
+if TYPE_CHECKING:
+    from physid_dask.samples.photo import Photo
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A file and its annotations. It carries no label, so a template cannot depend on one."""
+
+    path: str
+    annotations: Mapping[str, Any] = field(default_factory=dict)
+    """The manifest's non-empty cells in the columns that the method names. Files are absolute paths."""
+    _shared: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    def read(self) -> bytes:
+        return files.read(self.path)
+
+    def photo(self, longest: int | None = None) -> Photo:
+        """The upright photo, shrunk if need be so that its longer side is at most `longest`."""
+        from physid_dask.samples.photo import decode_photo
+
+        return decode_photo(self.read(), longest)
+
+    def shared(self, step: Callable[..., T], *arguments: Hashable) -> T:
+        """`step(self, *arguments)`, computed once for all the methods of a job. Treat it as read-only."""
+        key = (step, arguments, tuple(sorted(self.annotations.items())))
+        if key not in self._shared:
+            self._shared[key] = step(self, *arguments)
+        return self._shared[key]
