@@ -1,0 +1,5 @@
+"""The file types that count as samples. Apart from the readers, so that it is cheap to import."""
+
+PHOTO_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".pnm", ".webp", ".heic", ".heif"}
+)
