@@ -19,24 +19,27 @@ class Best(NamedTuple):
     last: Array
 
 
-def by_size(rotations: np.ndarray) -> np.ndarray:
-    """Indices of the rotations, smallest turn first."""
-    return np.argsort(np.abs(rotations), kind="stable")
+def opposites(rotations: np.ndarray) -> np.ndarray:
+    """For each rotation, the index of the one that undoes it; -1 where the axis has none."""
+    sums = rotations[:, None].astype(np.float64) + rotations
+    exact, round_the_circle = np.abs(sums) < 1e-4, np.abs(np.abs(sums) - 360) < 1e-4
+    undoes = 2 * exact + round_the_circle
+    return np.where(undoes.any(axis=1), undoes.argmax(axis=1), -1)
 
 
 def best_turn(scores: Array, rotations: np.ndarray) -> Best:
     """Reduce (rotation, probe, reference). A pair is NaN only if it is NaN at every rotation."""
     xp = module_of(scores)
-    lowest = scores[0]
-    for layer in scores[1:]:
-        lowest = xp.fmin(lowest, layer)
-    first = xp.zeros(lowest.shape, np.int16)
-    for index in by_size(rotations)[::-1]:
-        xp.copyto(first, np.int16(index), where=scores[index] == lowest)
+    first = xp.zeros(scores.shape[1:], np.int16)
     if len(rotations) == 1:
-        return Best(lowest, first, first)
-    mirror = np.clip(np.searchsorted(rotations, -rotations), 0, len(rotations) - 1)
-    mirror = np.where(rotations[mirror] == -rotations, mirror, np.arange(len(rotations)))
-    opposite = xp.asarray(mirror, np.int16)[first]
+        return Best(scores[0], first, first)
+    lowest = scores[0].copy()
+    for layer in scores[1:]:
+        xp.fmin(lowest, layer, out=lowest)
+    sizes = np.abs(np.where(rotations > 180, rotations - 360, rotations))
+    for index in np.argsort(sizes, kind="stable")[::-1]:
+        xp.copyto(first, np.int16(index), where=scores[index] == lowest)
+    undoing = opposites(rotations)
+    opposite = xp.asarray(np.where(undoing < 0, np.arange(len(rotations)), undoing), np.int16)[first]
     tied = xp.take_along_axis(scores, opposite[None], axis=0)[0] == lowest
     return Best(lowest, first, xp.where(tied, opposite, first))

@@ -35,7 +35,9 @@ class BitCodeComparer(Comparer):
     def compare(self, probes: Templates, references: Templates) -> Array:
         from physid_dask.kernels.hamming import hamming
 
-        return hamming(probes["code"], references["code"], self.shifts, probes.get("mask"), references.get("mask"))
+        return hamming(
+            probes["code"], references["code"], self.shifts, probes.get("mask"), references.get("mask")
+        )
 
     def best(self, probes: Templates, references: Templates, rotations: np.ndarray) -> Best:
         from physid_dask.kernels.hamming import best_hamming

@@ -1,0 +1,335 @@
+"""Hamming distance by byte shuffles, which outrun population counts.
+
+Codes are cut into nibbles. A vector holds one nibble from each of many references, and one shuffle
+looks them all up in a 16-byte table of distances to the nibbles of two probes, one in each half of
+a byte. The distance between nibbles p and r is 2 h + parity(r) - parity(p) with h at most 2. The
+parities are summed once for each code, so the tables hold only h, and seven look-ups add up before
+half a byte overflows.
+
+A nibble takes four bits a quarter of a row apart. Rolling the row by one bit then moves every
+nibble by one place, so a shift is only an offset into the probe.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from physid_dask.kernels.target import INSTRUCTIONS, REGISTERS, VECTOR_BYTES, kernel
+from physid_dask.kernels.turns import Best
+
+SHUFFLE = {
+    "avx512bw": "llvm.x86.avx512.pshuf.b.512",
+    "avx2": "llvm.x86.avx2.pshuf.b",
+    "ssse3": "llvm.x86.ssse3.pshuf.b.128",
+    "neon": "llvm.aarch64.neon.tbl1.v16i8",
+}.get(INSTRUCTIONS)
+
+VECTORS, TABLES = (1, 1) if SHUFFLE is None else (4, 4) if REGISTERS == 32 else (2, 4)
+
+LANES = VECTORS * VECTOR_BYTES
+"""References in a tile."""
+GROUP = 2 * TABLES
+"""Probes in a tile."""
+RUN = 7
+"""Look-ups that half a byte can add up."""
+PIECE = 18 * RUN
+"""Look-ups that a byte can add up."""
+NOTHING = 0x80
+"""An index for which a shuffle gives zero."""
+TILES_IN_CACHE = 32
+
+_bit_counts = np.bitwise_count(np.arange(16)).astype(np.int64)
+_halves = (
+    _bit_counts[np.arange(16)[:, None] ^ np.arange(16)] + _bit_counts[:, None] % 2 - _bit_counts % 2
+) // 2
+PAIR_TABLES = (16 * _halves[:, None] + _halves[None]).astype(np.uint8).tobytes()
+"""Indexed by the second probe's nibble, the first probe's and the reference's."""
+
+BYTE, SHORT, INT, LONG = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+BYTES = ir.VectorType(BYTE, VECTOR_BYTES)
+
+
+def _at(builder: Any, address: Any, offset: int, kind: Any) -> Any:
+    return builder.bitcast(builder.gep(address, [LONG(offset)]), kind.as_pointer())
+
+
+def _look_up(builder: Any, table: Any, indices: Any) -> Any:
+    """`table[indices]` for a table of 16 bytes."""
+    if SHUFFLE is None:
+        found = BYTES(None)
+        for lane in map(INT, range(VECTOR_BYTES)):
+            index = builder.and_(builder.extract_element(indices, lane), BYTE(15))
+            found = builder.insert_element(found, builder.extract_element(table, index), lane)
+        return builder.select(builder.icmp_signed("<", indices, BYTES(None)), BYTES(None), found)
+    repeat = ir.VectorType(INT, VECTOR_BYTES)([lane % 16 for lane in range(VECTOR_BYTES)])
+    shuffle = cgutils.get_or_insert_function(builder.module, ir.FunctionType(BYTES, [BYTES] * 2), SHUFFLE)
+    return builder.call(shuffle, [builder.shuffle_vector(table, table, repeat), indices])
+
+
+@intrinsic
+def _tile(_context: Any, probes: Any, references: Any, runs: Any, sums: Any) -> Any:
+    """Add the look-ups of `runs` x RUN places to int32 `sums` (GROUP x LANES). Takes addresses."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        probes, references, _, sums = (builder.inttoptr(value, BYTE.as_pointer()) for value in arguments)
+        constant = cgutils.global_constant(builder, "pair_tables", cgutils.make_bytearray(PAIR_TABLES))
+        constant.align = 64
+        tables = builder.bitcast(constant, BYTE.as_pointer())
+        cells = [(table, vector) for table in range(TABLES) for vector in range(VECTORS)]
+        whole, upper = (
+            {cell: cgutils.alloca_once(builder, BYTES, zfill=True) for cell in cells} for _ in "ab"
+        )
+        four = BYTES([4] * VECTOR_BYTES)
+
+        def add_to(total: Any, value: Any) -> None:
+            builder.store(builder.add(builder.load(total, align=1), value), total, align=1)
+
+        with cgutils.for_range(builder, arguments[2]) as run:
+            running = {cell: cgutils.alloca_once(builder, BYTES, zfill=True) for cell in cells}
+            with cgutils.for_range(builder, LONG(RUN)) as step:
+                place = builder.add(builder.mul(run.index, LONG(RUN)), step.index)
+                offsets = builder.gep(probes, [builder.mul(place, LONG(GROUP))])
+                lanes = builder.gep(references, [builder.mul(place, LONG(LANES))])
+                nibbles = [
+                    builder.load(_at(builder, lanes, vector * VECTOR_BYTES, BYTES), align=1)
+                    for vector in range(VECTORS)
+                ]
+                for table in range(TABLES):
+                    offset = builder.zext(builder.load(_at(builder, offsets, 2 * table, SHORT)), LONG)
+                    entry = _at(builder, builder.gep(tables, [offset]), 0, ir.VectorType(BYTE, 16))
+                    halves = builder.load(entry, align=16)
+                    for vector in range(VECTORS):
+                        add_to(running[table, vector], _look_up(builder, halves, nibbles[vector]))
+            for cell in cells:
+                add_to(whole[cell], builder.load(running[cell]))
+                add_to(upper[cell], builder.lshr(builder.load(running[cell]), four))
+
+        wide = ir.VectorType(INT, VECTOR_BYTES)
+        for table, vector in cells:
+            second = builder.load(upper[table, vector])
+            first = builder.sub(builder.load(whole[table, vector]), builder.shl(second, four))
+            for probe, total in ((2 * table, first), (2 * table + 1, second)):
+                add_to(
+                    _at(builder, sums, 4 * (probe * LANES + vector * VECTOR_BYTES), wide),
+                    builder.zext(total, wide),
+                )
+
+    return types.void(types.int64, types.int64, types.int64, types.int64), generate
+
+
+@kernel
+def _aligned(size: int) -> np.ndarray:
+    buffer = np.empty(size + 64, np.uint8)
+    start = -np.int64(buffer.ctypes.data) % 64
+    return buffer[start : start + size]
+
+
+@kernel
+def _cut(codes: np.ndarray, start: int, margin: int, nibbles: np.ndarray, parities: np.ndarray) -> None:
+    """Fill `nibbles` (place x LANES) from the codes at `start`, `margin` columns past either end."""
+    count, rows, width = codes.shape
+    flat = codes.reshape(count, rows * width)
+    across = np.zeros((rows * width, LANES), np.uint8)
+    for low in range(0, rows * width, 64):
+        for lane in range(min(LANES, count - start)):
+            source, target = flat[start + lane, low : low + 64], across[low : low + 64]
+            for byte in range(len(source)):
+                target[byte, lane] = source[byte]
+    quarter = 2 * width
+    parities[:] = 0
+    for column in range(-margin, quarter + margin):
+        bit0, bit1 = column % (8 * width), (column + quarter) % (8 * width)
+        bit2, bit3 = (column + 2 * quarter) % (8 * width), (column + 3 * quarter) % (8 * width)
+        mask0, mask1 = np.uint8(128 >> bit0 % 8), np.uint8(128 >> bit1 % 8)
+        mask2, mask3 = np.uint8(128 >> bit2 % 8), np.uint8(128 >> bit3 % 8)
+        for row in range(rows):
+            place, base = np.uint64((column + margin) * rows + row), row * width
+            byte0, byte1 = np.uint64(base + bit0 // 8), np.uint64(base + bit1 // 8)
+            byte2, byte3 = np.uint64(base + bit2 // 8), np.uint64(base + bit3 // 8)
+            for lane in range(LANES):
+                nibbles[place, lane] = (
+                    (across[byte0, lane] & mask0 != 0)
+                    + 2 * (across[byte1, lane] & mask1 != 0)
+                    + 4 * (across[byte2, lane] & mask2 != 0)
+                    + 8 * (across[byte3, lane] & mask3 != 0)
+                )
+    odd = np.empty(LANES, np.uint8)
+    for low in range(0, quarter * rows, 255):
+        odd[:] = 0
+        for place in range(low, min(low + 255, quarter * rows)):
+            for lane in range(LANES):
+                folded = np.uint8(nibbles[np.uint64(place), lane])
+                folded = np.uint8(folded ^ folded >> 2)
+                odd[lane] += (folded ^ folded >> 1) & 1
+        for lane in range(LANES):
+            parities[lane] += odd[lane]
+    nibbles[(quarter + 2 * margin) * rows :] = NOTHING
+
+
+@kernel
+def _probe_side(codes: np.ndarray, shifts: int) -> tuple[np.ndarray, np.ndarray]:
+    """Offsets into PAIR_TABLES (group x place x table), and each probe's parity sum."""
+    count, rows, width = codes.shape
+    places = (2 * width + 2 * shifts) * rows + RUN
+    panels = -(-count // LANES)
+    offsets = np.empty((panels * LANES // GROUP, places, TABLES), np.uint16)
+    parities = np.empty(panels * LANES, np.int32)
+    nibbles = np.empty((places, LANES), np.uint8)
+    pairs = nibbles.view(np.uint16)
+    for panel in range(panels):
+        _cut(codes, panel * LANES, shifts, nibbles, parities[panel * LANES : (panel + 1) * LANES])
+        for low in range(0, places, PIECE):
+            for group in range(LANES // GROUP):
+                source, target = pairs[low : low + PIECE], offsets[panel * LANES // GROUP + group, low:]
+                for place in range(len(source)):
+                    for table in range(TABLES):
+                        pair = source[place, np.uint64(group * TABLES + table)]
+                        target[place, table] = (pair & 15) << 4 | pair & 0xF00
+    return offsets, parities
+
+
+@kernel
+def _panel_for(codes: np.ndarray) -> np.ndarray:
+    places = -(-2 * codes.shape[1] * codes.shape[2] // RUN) * RUN
+    return _aligned(places * LANES).reshape(places, LANES)
+
+
+@kernel
+def _sum_look_ups(offsets: np.ndarray, panel: np.ndarray, rows: int, sums: np.ndarray) -> None:
+    """Fill `sums` (group x shift x GROUP x LANES). A piece of the panel stays in the first cache."""
+    sums[:] = 0
+    steps = sums.shape[1]
+    for low in range(0, len(panel), PIECE):
+        runs = min(PIECE, len(panel) - low) // RUN
+        for group in range(len(offsets)):
+            for step in range(steps):
+                place = group * offsets.shape[1] + (steps - 1 - step) * rows + low
+                _tile(
+                    np.int64(offsets.ctypes.data) + place * GROUP,
+                    np.int64(panel.ctypes.data) + low * LANES,
+                    runs,
+                    np.int64(sums.ctypes.data) + (group * steps + step) * GROUP * LANES * 4,
+                )
+
+
+@kernel
+def _keep_best(scores: np.ndarray, best: np.ndarray, first: np.ndarray, last: np.ndarray) -> None:
+    """Reduce `scores` (shift x LANES) into the other three, from the smallest shift outwards."""
+    middle = len(scores) // 2
+    for lane in range(len(best)):
+        best[lane], first[lane], last[lane] = scores[middle, lane], middle, middle
+    for size in range(1, middle + 1):
+        low, high = np.int16(middle - size), np.int16(middle + size)
+        lows, highs = scores[low], scores[high]
+        for lane in range(len(best)):
+            lowest = np.fmin(lows[lane], highs[lane])
+            better = (lowest < best[lane]) | (best[lane] != best[lane])
+            first[lane] = (low if lows[lane] == lowest else high) if better else first[lane]
+            last[lane] = (high if highs[lane] == lowest else low) if better else last[lane]
+            best[lane] = lowest if better else best[lane]
+
+
+@kernel
+def _score(
+    probes: np.ndarray,
+    references: np.ndarray,
+    probe_mask: np.ndarray,
+    reference_mask: np.ndarray,
+    probe_valid: np.ndarray,
+    reference_valid: np.ndarray,
+    shifts: int,
+    out: np.ndarray,
+    turns: np.ndarray,
+) -> None:
+    """Every shift into `out`; or, if `turns` has room, the best into `out[0]` and its place into `turns`."""
+    steps, rows, mask_rows = 2 * shifts + 1, probes.shape[1], probe_mask.shape[1]
+    bits = 8 * (mask_rows or rows) * probes.shape[2]
+    offsets, probe_parity = _probe_side(probes, shifts)
+    mask_offsets, probe_mask_parity = _probe_side(probe_mask, shifts)
+    panel, mask_panel = _panel_for(references), _panel_for(reference_mask)
+    parity, mask_parity = np.empty(LANES, np.int32), np.empty(LANES, np.int32)
+    batch = max(1, TILES_IN_CACHE // steps)
+    both = (
+        _aligned(2 * batch * steps * GROUP * LANES * 4).view(np.int32).reshape(2, batch, steps, GROUP, LANES)
+    )
+    sums, mask_sums = both[0], both[1]
+    scores = np.empty((steps, LANES), np.float32)
+    groups = -(-len(probes) // GROUP)
+    for left in range(0, len(references), LANES):
+        right = min(left + LANES, len(references))
+        _cut(references, left, 0, panel, parity)
+        _cut(reference_mask, left, 0, mask_panel, mask_parity)
+        valid_here = reference_valid[left:right]
+        for low in range(0, groups, batch):
+            high = min(low + batch, groups)
+            _sum_look_ups(offsets[low:high], panel, rows, sums)
+            if mask_rows:
+                _sum_look_ups(mask_offsets[low:high], mask_panel, mask_rows, mask_sums)
+            for probe in range(low * GROUP, min(high * GROUP, len(probes))):
+                group, member = probe // GROUP - low, probe % GROUP
+                own, own_mask = probe_parity[probe], probe_mask_parity[probe]
+                for step in range(steps):
+                    target = scores[step] if len(turns) else out[step, probe, left:right]
+                    halves, mask_halves = sums[group, step, member], mask_sums[group, step, member]
+                    if mask_rows:
+                        own_valid = probe_valid[probe]
+                        for lane in range(right - left):
+                            lone = np.int32(2 * mask_halves[lane] + mask_parity[lane] - own_mask)
+                            differ = np.int32(2 * halves[lane] + parity[lane] - own - lone) >> 1
+                            valid = np.int32(own_valid + valid_here[lane] - lone) >> 1
+                            share = np.float32(differ) / np.float32(valid)
+                            target[lane] = share if valid >= -(-bits // 10) else np.float32(math.nan)
+                    else:
+                        for lane in range(right - left):
+                            differ = np.int32(2 * halves[lane] + parity[lane] - own)
+                            target[lane] = np.float32(differ) / np.float32(bits)
+                if len(turns):
+                    _keep_best(
+                        scores,
+                        out[0, probe, left:right],
+                        turns[0, probe, left:right],
+                        turns[1, probe, left:right],
+                    )
+
+
+def _run(
+    probes: np.ndarray, references: np.ndarray, probe_mask: Any, reference_mask: Any, *rest: Any
+) -> None:
+    """Reduce masked codes to plain ones.
+
+    Let `lone` be the distance between two masks: the bits valid on one side only. Written as its valid
+    ones followed by its valid zeros, a code lies 2 x differing + lone from another.
+    """
+    sides = []
+    for code, mask in ((probes, probe_mask), (references, reference_mask)):
+        if mask is None:
+            mask = np.empty((len(code), 0, code.shape[2]), np.uint8)
+        else:
+            code = np.concatenate([code & mask, ~code & mask], axis=1)
+        valid = np.bitwise_count(mask).sum(axis=(1, 2), dtype=np.int32)
+        sides.append((code, mask, valid))
+    # Read-only views throughout, so that numba compiles one version for every caller.
+    arrays = [np.broadcast_to(array, array.shape) for pair in zip(*sides, strict=True) for array in pair]
+    _score(*arrays, *rest)
+
+
+def every_shift(
+    probes: np.ndarray, references: np.ndarray, probe_mask: Any, reference_mask: Any, shifts: int
+) -> np.ndarray:
+    out = np.empty((2 * shifts + 1, len(probes), len(references)), np.float32)
+    _run(probes, references, probe_mask, reference_mask, shifts, out, np.empty((0, 0, 0), np.int16))
+    return out
+
+
+def best_shift(
+    probes: np.ndarray, references: np.ndarray, probe_mask: Any, reference_mask: Any, shifts: int
+) -> Best:
+    out = np.empty((1, len(probes), len(references)), np.float32)
+    turns = np.empty((2, len(probes), len(references)), np.int16)
+    _run(probes, references, probe_mask, reference_mask, shifts, out, turns)
+    return Best(out[0], turns[0], turns[1])
