@@ -19,6 +19,8 @@ _TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels"
 _PILLOW_FORMATS = ["JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP"]
 _WHITES = [2**bits - 1 for bits in (1, 8, 10, 12, 14, 16)]
 _PNG_DEPTH_OFFSET = 24
+_SEPARATE_PLANES = 2
+_WHITE_IS_ZERO = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +112,10 @@ def _decode(image: Image.Image, data: bytes, longest: int | None) -> Photo:
 
 def _channels(image: Image.Image, data: bytes) -> tuple[np.ndarray, np.ndarray | None]:
     """Grey or RGB pixels at the file's own depth, and the alpha of RGB ones that have it."""
+    tiff_tags = getattr(image, "tag_v2", {})
     if _needs_opencv(image, data):
+        if tiff_tags.get(ExifTags.Base.PlanarConfiguration) == _SEPARATE_PLANES:  # OpenCV would scramble it.
+            raise SampleError("a 16-bit TIFF with separate colour planes: save it with interleaved pixels")
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
         if pixels is None:
             raise OSError("OpenCV cannot decode the file")
@@ -118,6 +123,8 @@ def _channels(image: Image.Image, data: bytes) -> tuple[np.ndarray, np.ndarray |
             pixels = pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
     elif image.mode.startswith("I;16"):
         pixels = np.asarray(image).astype(np.uint16)
+        if tiff_tags.get(ExifTags.Base.PhotometricInterpretation) == _WHITE_IS_ZERO:
+            pixels = ~pixels
     elif image.mode in ("I", "F"):
         pixels = np.nan_to_num(np.asarray(image, np.float32), posinf=0).clip(0)
     else:

@@ -64,11 +64,12 @@ def png16(pixels, orientation=1, size=None):
     return b"\x89PNG\r\n\x1a\n" + b"".join(png_chunk(*chunk) for chunk in chunks.items())
 
 
-def tiff16(pixels, orientation=1, order="<"):
+def tiff16(pixels, orientation=1, order="<", more_tags=()):
     height, width, channels = pixels.shape
     body = pixels.astype(order + "u2").tobytes()
     tags = {256: width, 257: height, 258: 16, 259: 1, 262: 1 if channels == 1 else 2, 273: 8}
     tags |= {ORIENTATION: orientation, 277: channels, 278: height, 279: len(body)}
+    tags.update(more_tags)
     head = (b"II" if order == "<" else b"MM") + struct.pack(order + "HI", 42, 8 + len(body))
     entries = b"".join(struct.pack(order + "HHIHH", tag, 3, 1, value, 0) for tag, value in tags.items())
     return head + body + struct.pack(order + "H", len(tags)) + entries + bytes(4)
@@ -143,6 +144,12 @@ def test_deep_files_are_turned_once(encode, channels, orientation):
     photo = decode_photo(encode(pixels, orientation))
     np.testing.assert_allclose(photo.rgb[..., 0], expected / 65535, atol=1e-7)
     assert photo.size == expected.shape[::-1]
+
+
+def test_deep_tiff_where_zero_is_white():
+    pixels = deep(16, 1)
+    photo = decode_photo(tiff16(pixels, more_tags={262: 0}))
+    np.testing.assert_allclose(photo.grey, 1 - pixels[..., 0] / 65535, atol=1e-6)
 
 
 @pytest.mark.parametrize("white", [1, 255])
@@ -239,6 +246,7 @@ def test_truncated_deep_files_fail(encode):
         (saved(np.full((64, 64, 3), (200, 30, 90), np.uint8), "JPEG"), "blank"),
         (saved(np.random.default_rng(0).integers(3, 5, (64, 64), np.uint8)), "blank"),
         (saved(np.dstack([smooth(), np.zeros((64, 96), np.uint8)])), "blank"),
+        (tiff16(deep(16, 3), more_tags={284: 2}), "separate colour planes"),
         (saved(smooth(96, 15)), "96 x 15 pixels is too small"),
         (png16(deep(16, 1), size=(10_001, 10_000)), "10001 x 10000 .* limit of 100 megapixels"),
         (png16(deep(16, 1), size=(60_000, 60_000)), "limit of 100 megapixels"),
