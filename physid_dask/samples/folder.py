@@ -1,0 +1,61 @@
+"""Which files exist: the samples in a folder, and those of a manifest that are missing."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Sequence
+
+from physid_dask import files
+from physid_dask.errors import InputError, some_of
+from physid_dask.samples.formats import PHOTO_SUFFIXES
+
+
+def samples_in(folder: str) -> list[str]:
+    """The sorted relative paths of the samples in a folder with one subfolder for each subject."""
+    paths = sorted(filter(_is_sample, _files_under(folder)))
+    if loose := [path for path in paths if "/" not in path]:
+        raise InputError(
+            f"{folder}: photos lie directly in this folder, so they have no subject: {some_of(loose)}. "
+            "Put each into its subject's subfolder, or pass a CSV manifest in place of the folder"
+        )
+    if not paths:
+        suffixes = " ".join(sorted(PHOTO_SUFFIXES))
+        raise InputError(f"{folder}: no photos ({suffixes}). Expected one subfolder for each subject")
+    for path in paths:
+        if path.encode(errors="replace").decode() != path:
+            raise InputError(f"{folder}: the name {path!a} is not UTF-8. Rename it")
+    return paths
+
+
+def missing_files(paths: Sequence[str]) -> list[int]:
+    """The positions of the absolute paths that are not files, with one listing for each S3 bucket."""
+    missing = set()
+    by_bucket = defaultdict(set)
+    for path in paths:
+        if files.is_remote(path):
+            by_bucket[path.split("/")[2]].add(path)
+        elif not files.is_file(path):
+            missing.add(path)
+    for urls in by_bucket.values():
+        root = files.S3 + posixpath.commonpath(
+            list({posixpath.dirname(url.removeprefix(files.S3)) for url in urls})
+        )
+        missing |= urls.difference(f"{root}/{name}" for name in files.sizes_under(root))
+    return [index for index, path in enumerate(paths) if path in missing]
+
+
+def _files_under(folder: str) -> list[str]:
+    if files.is_remote(folder):
+        return list(files.sizes_under(folder))
+    # One walk for each subject, because a walk does not enter the links to folders that it meets.
+    paths = []
+    for name in filter(_is_visible, files.names_in(folder)):
+        paths += [f"{name}/{path}" for path in files.sizes_under(f"{folder}/{name}")] or [name]
+    return paths
+
+
+def _is_visible(name: str) -> bool:
+    return not name.startswith(".") and name != "__MACOSX"
+
+
+def _is_sample(path: str) -> bool:
+    return posixpath.splitext(path)[1].lower() in PHOTO_SUFFIXES and all(map(_is_visible, path.split("/")))

@@ -1,0 +1,186 @@
+"""Delimited text, as spreadsheets save it, to named columns."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from physid_dask import files
+from physid_dask.errors import InputError
+
+TEXT = np.dtypes.StringDType()
+
+_DELIMITERS = ",;\t|"
+_LINES_TO_FIND_HEADER = 50
+# Few enough that the rows are freed before the garbage collector has to look at them.
+_ROWS_AT_ONCE = 512
+_BYTES_AT_ONCE = 1 << 22
+_MAX_NAME_BYTES = 200
+_SAVE_AS_UTF8 = 'not UTF-8 text. Save the file as "CSV UTF-8"'
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str
+    header_line: int
+    lines: np.ndarray
+    """The line of the file on which each row ends."""
+    columns: dict[str, np.ndarray]
+    """Text without surrounding spaces."""
+    decimal_comma: bool
+
+    def error(self, row: int, problem: str) -> InputError:
+        return _error(self.source, self.lines[row], problem)
+
+    def header_error(self, problem: str) -> InputError:
+        return _error(self.source, self.header_line, problem)
+
+
+def column_name(heading: str) -> str:
+    name = re.sub(r"[\s\-/\\]+", "_", heading.strip().lower())
+    # `sample` is the dimension along which the columns are stored.
+    return "sample_column" if name == "sample" else name
+
+
+def as_numbers(cells: list[str], decimal_comma: bool = False) -> np.ndarray | None:
+    """The cells as int64, else as float64 with NaN for the empty ones; None if any is no number."""
+    # Python would also take "nan", "inf", "1_000" and the digits of other scripts.
+    characters = "".join(cells)
+    if decimal_comma and "," in characters and "." not in characters:
+        return as_numbers([cell.replace(",", ".") for cell in cells])
+    if re.search(r"[^0-9+\-.eE]", characters):
+        return None
+    try:
+        return np.fromiter(map(int, cells), np.int64, len(cells))
+    except (ValueError, OverflowError):
+        pass
+    try:
+        numbers = np.array([float(cell or "nan") for cell in cells])
+    except ValueError:
+        return None
+    return None if np.isinf(numbers).any() else numbers
+
+
+def read_table(source: str, expected: Collection[str], max_rows: int) -> Table:
+    """Read the table whose header is the line near the top with the most `expected` names."""
+    data = _read_within(source, max_rows)
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline="")
+    try:
+        top = list(islice(text, _LINES_TO_FIND_HEADER))
+        if "\0" in "".join(top):
+            raise InputError(f"{source}: {_SAVE_AS_UTF8}")
+        titles, delimiter = _find_header(top, expected)
+        text.seek(0)
+        blocks = _blocks(source, islice(text, titles, None), titles, delimiter)
+        _, [header] = next(blocks, (None, [[]]))
+        names = _names(source, titles + 1, header)
+        lines, cells = _cells(source, blocks, header, len(names))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, data.find(error.object) + error.start) + 1
+        raise _error(source, line, _SAVE_AS_UTF8) from None
+    columns = {
+        name or f"unnamed_{position}": column
+        for position, (name, column) in enumerate(zip(names, cells, strict=True), 1)
+        if name or (column != "").any()
+    }
+    return Table(source, titles + 1, lines, columns, decimal_comma=delimiter == ";")
+
+
+def _error(source: str, line: int, problem: str) -> InputError:
+    return InputError(f"{source}, line {line}: {problem}")
+
+
+def _read_within(source: str, max_rows: int) -> bytes:
+    pieces, feeds, returns = [], 0, 0
+    with files.open_binary(source) as file:
+        while piece := file.read(_BYTES_AT_ONCE):
+            pieces.append(piece)
+            feeds, returns = feeds + piece.count(b"\n"), returns + piece.count(b"\r")
+            lines = max(feeds, returns) + (not piece.endswith((b"\n", b"\r")))
+            if lines > max_rows + 1:
+                raise InputError(f"{source}: more than the limit of {max_rows:,} rows")
+    return b"".join(pieces)
+
+
+def _find_header(top: list[str], expected: Collection[str]) -> tuple[int, str]:
+    """The number of lines above the header, and the delimiter."""
+
+    def likeness(candidate: tuple[int, str]) -> tuple[int, int]:
+        start, delimiter = candidate
+        try:
+            cells = next(csv.reader(top[start:], delimiter=delimiter, skipinitialspace=True))
+        except csv.Error:
+            return 0, 0
+        known = len({column_name(cell) for cell in cells}.intersection(expected))
+        # With no known name the fullest line serves, to tell the user which columns were seen.
+        return known, 0 if known else sum(map(bool, cells))
+
+    candidates = [(start, delimiter) for start in range(len(top)) for delimiter in _DELIMITERS]
+    return max(candidates, key=likeness, default=(0, ","))
+
+
+def _blocks(
+    source: str, text: Iterator[str], skipped: int, delimiter: str
+) -> Iterator[tuple[np.ndarray, list[list[str]]]]:
+    """Line numbers and rows: the header alone, then a block at a time."""
+    # Unless strict, an unclosed quote swallows the rows after it.
+    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
+    size, line = 1, 0
+    try:
+        while True:
+            lines, rows = [], []
+            for row in islice(reader, size):
+                lines.append(line := reader.line_num)
+                rows.append(row)
+            if not rows:
+                return
+            yield np.array(lines) + skipped, rows
+            size = _ROWS_AT_ONCE
+    except csv.Error as error:
+        raise _error(source, skipped + line + 1, f"check the quotation marks ({error})") from None
+
+
+def _names(source: str, line: int, header: list[str]) -> list[str]:
+    """The columns' names up to the last that has one."""
+    names = [column_name(heading) for heading in header]
+    while names and not names[-1]:
+        names.pop()
+    if not names:
+        raise InputError(f"{source}: the file is empty")
+    seen = set()
+    for name in filter(None, names):
+        if name in seen:
+            raise _error(source, line, f"two columns are named {name!r}")
+        seen.add(name)
+        reserved = name == "zarr.json" or name.startswith((".", "__"))
+        if reserved or not name.isprintable() or len(name.encode()) > _MAX_NAME_BYTES:
+            raise _error(source, line, f"{name!r} cannot name an array in a zarr store. Rename the column")
+    return names
+
+
+def _cells(
+    source: str, blocks: Iterator[tuple[np.ndarray, list[list[str]]]], header: list[str], width: int
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The line numbers and the columns of the rows that hold data."""
+    line_blocks, cell_blocks = [np.empty(0, int)], [np.empty((0, width), TEXT)]
+    for lines, rows in blocks:
+        if header in rows:  # Joining files repeats it.
+            rows = [[] if row == header else row for row in rows]
+        lengths = {width, *map(len, rows)}
+        if len(lengths) > 1:
+            widest = max(lengths)
+            rows = [row + [""] * (widest - len(row)) for row in rows]
+        cells = np.strings.strip(np.array(rows, TEXT))
+        filled = cells != ""
+        for row, column in np.argwhere(filled[:, width:])[:1]:
+            problem = f"{cells[row, width + column]!r} lies beyond the header's {width} columns"
+            raise _error(source, lines[row], f"{problem}. Name its column, or quote a value that was split")
+        used = filled.any(axis=1)
+        line_blocks.append(lines[used])
+        cell_blocks.append(cells if used.all() else cells[used])
+    columns = [np.concatenate([cells[:, column] for cells in cell_blocks]) for column in range(width)]
+    return np.concatenate(line_blocks), columns
