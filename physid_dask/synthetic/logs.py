@@ -66,7 +66,7 @@ def render_view(log: int, photo: int = 0, seed: int = 0, size: int = 640, angle:
     )
     light = rng.uniform(0.8, 1.1) * (1 + 0.07 * _clouds(rng, size, 3))
     scene *= cv2.merge([light * float(tint) for tint in rng.uniform(0.95, 1.05, 3)])
-    scene = cv2.GaussianBlur(scene, (0, 0), rng.uniform(0.4, 0.8))
+    cv2.GaussianBlur(scene, (0, 0), rng.uniform(0.4, 0.8), dst=scene)
     scene += rng.uniform(0.005, 0.02) * rng.standard_normal((size, size, 1), np.float32)
     x, y = pose @ (*pith, 1)
     return View((scene.clip(0, 1) * 255).astype(np.uint8), cover > 0.5, (float(x), float(y)), float(angle))

@@ -1,0 +1,1 @@
+"""Iris codes, for anything that is a pattern about a centre."""
