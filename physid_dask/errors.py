@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Sequence
 from types import ModuleType
+from typing import Any
 
 
 class InputError(ValueError):
@@ -19,6 +20,28 @@ class JobError(RuntimeError):
 
 class CancelledError(JobError):
     """The job was asked to stop."""
+
+
+class DamagedError(JobError):
+    """A stored file is missing or fails its checksum."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
+        self.path = path
+
+    def __str__(self) -> str:
+        return f"{self.path} is missing or damaged; `physid check` and then running the job again repair it"
+
+
+def explain(error: Any, noun: str) -> str:
+    """A pydantic ValidationError in one line that names each setting at fault."""
+    problems = []
+    for problem in error.errors():
+        name = ".".join(map(str, problem["loc"]))
+        message = problem["msg"].removeprefix("Value error, ")
+        wordings = {"missing": f"{noun} {name} is required", "extra_forbidden": f"unknown {noun} {name!r}"}
+        problems.append(wordings.get(problem["type"], f"{name}={problem['input']!r}: {message}" if name else message))
+    return "; ".join(problems)
 
 
 def some_of(names: Sequence[object], most: int = 5) -> str:

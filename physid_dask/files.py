@@ -4,13 +4,17 @@ import contextlib
 import hashlib
 import os
 import shutil
+import stat
 import uuid
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
 from physid_dask.digest import DIGEST_LENGTH, digest
 from physid_dask.errors import InputError, import_extra
 
 S3 = "s3://"
+PARTIAL = ".partial"
 
 
 def is_remote(path: str) -> bool:
@@ -85,26 +89,35 @@ def sizes_under(folder: str) -> dict[str, int]:
     return sizes
 
 
-def make_folder(folder: str, mode: int = 0o700) -> None:
-    """Make a folder and its parents. S3 has no folders."""
-    if not is_remote(folder):
-        os.makedirs(folder, mode, exist_ok=True)
+def mode_of(folder: str) -> int:
+    return 0o700 if is_remote(folder) else stat.S_IMODE(os.stat(folder).st_mode)
 
 
-def write(path: str, data: bytes, *, exclusive: bool = False) -> None:
+def make_folder(folder: str, mode: int | None = None) -> None:
+    """Make a folder and its parents. Without `mode`, each takes the permissions of the one it is in."""
+    if is_remote(folder) or (mode is None and os.path.isdir(folder)):
+        return
+    if mode is None:
+        make_folder(os.path.dirname(folder))
+        mode = mode_of(os.path.dirname(folder))
+    os.makedirs(folder, 0o700, exist_ok=True)
+    os.chmod(folder, mode | mode_of(folder) & stat.S_ISGID)
+
+
+def write(path: str, data: bytes, *, exclusive: bool = False, like: str | None = None) -> None:
     """Write a whole file, durably, or leave the path as it was.
 
-    The folder must exist, and the file takes its read and write permissions from it.
+    The file takes its permissions from its folder, which must exist, or from the folder `like`.
     With `exclusive`, an existing file is kept and `FileExistsError` raised.
     """
     if is_remote(path):
         _s3().pipe_file(path, data, mode="create" if exclusive else "overwrite")
         return
     folder = os.path.dirname(path)
-    partial = f"{folder}/.{uuid.uuid4().hex}.partial"
-    mode = os.stat(folder).st_mode & 0o666
+    partial = f"{folder}/.{uuid.uuid4().hex}{PARTIAL}"
+    mode = mode_of(like or folder) & 0o666
     try:
-        with open(partial, "xb") as file:
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             os.chmod(partial, mode)
             file.write(data)
             file.flush()
@@ -113,6 +126,29 @@ def write(path: str, data: bytes, *, exclusive: bool = False) -> None:
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.remove(partial)
+
+
+def sync_folder(folder: str) -> None:
+    """Make the names in a folder durable."""
+    if not is_remote(folder) and os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def remove_empty_folders(folder: str) -> None:
+    for parent, _, _ in os.walk(folder, topdown=False):
+        with contextlib.suppress(OSError):
+            os.rmdir(parent)
+
+
+def free_bytes(path: str) -> int | None:
+    """The room on the disk that holds, or would hold, `path`. S3 has no limit."""
+    if is_remote(path):
+        return None
+    return shutil.disk_usage(path).free if os.path.exists(path) else free_bytes(os.path.dirname(path))
 
 
 def move(source: str, target: str) -> None:
@@ -132,3 +168,12 @@ def remove(path: str) -> None:
             shutil.rmtree(path)
         else:
             os.remove(path)
+
+
+def in_parallel(step: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """`step` for each item, with enough threads to hide a disk's or a network's latency."""
+    threads = ThreadPoolExecutor(16)
+    try:
+        return list(threads.map(step, items))
+    finally:
+        threads.shutdown(cancel_futures=True)

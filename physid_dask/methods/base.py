@@ -31,6 +31,8 @@ class Comparer(BaseModel, ABC):
     """Whether `compare` also takes CuPy arrays."""
     block_size: ClassVar[int] = 128
     """The most samples on each side of one call to `compare`."""
+    compare_options: ClassVar[tuple[str, ...]] = ()
+    """Options that only `compare` reads, so that changing them keeps the templates."""
     dimensions: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     """Names for the axes of one sample's template arrays."""
 
@@ -98,9 +100,13 @@ class ArrayMethod(Comparer):
     """Options that name files: their content, not their name, decides what is reused."""
 
     @abstractmethod
-    def open(self) -> Mapping[str, Any]:
-        """The input arrays, checked but not yet read."""
+    def check(self, arrays: Mapping[str, Any]) -> None:
+        """Raise `InputError` unless the arrays, named by their options, have a fitting shape and type."""
 
     @abstractmethod
-    def convert(self, rows: Mapping[str, np.ndarray]) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        """Some rows of the input arrays as templates, and each row's failure (empty where none)."""
+    def convert(self, rows: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Some rows of those arrays as a block of templates."""
+
+    def failures(self, rows: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Why each of those rows cannot be used; empty where it can."""
+        return np.full(len(rows["file"]), "")

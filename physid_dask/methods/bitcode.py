@@ -21,6 +21,7 @@ class BitCodeComparer(Comparer):
     symmetric = True
     gpu = True
     block_size = 512
+    compare_options: ClassVar[tuple[str, ...]] = ("shifts",)
     dimensions: ClassVar = {"code": ("row", "byte"), "mask": ("row", "byte")}
 
     shifts: int = Field(16, ge=0)

@@ -1,0 +1,1 @@
+"""From counts to curves to rates. Scores are distances, and NaN or infinity stands for no score."""

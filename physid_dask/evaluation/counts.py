@@ -1,0 +1,84 @@
+"""Counting impostor scores against the genuine ones, which is all that exact rates need."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from physid_dask.evaluation.histogram import Histogram
+from physid_dask.kernels.devices import Array, module_of, to_host
+
+
+@dataclass(frozen=True)
+class Counts:
+    """How many scores lie below each threshold, and at or below it. Counts of blocks add up."""
+
+    below: np.ndarray
+    up_to: np.ndarray
+    total: int
+    histogram: Histogram
+
+    @property
+    def scored(self) -> int:
+        return int(self.histogram.counts.sum())
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(
+            self.below + other.below,
+            self.up_to + other.up_to,
+            self.total + other.total,
+            self.histogram + other.histogram,
+        )
+
+
+def thresholds_from(genuine: np.ndarray) -> np.ndarray:
+    """The distinct genuine scores. The ROC curve has its corners there and nowhere else."""
+    return np.unique(genuine[genuine < np.inf])
+
+
+class Counter:
+    """Gathers `Counts` from blocks of scores, on the device that holds the thresholds."""
+
+    def __init__(self, thresholds: Array) -> None:
+        self._xp = module_of(thresholds)
+        self._thresholds = thresholds
+        self._below, self._up_to = self._xp.zeros((2, len(thresholds)), np.int64)
+        self._total = 0
+        self._histogram = Histogram()
+        self._waiting: list[Array] = []
+        self._waiting_size = 0
+
+    def add(self, scores: Array, skip: Array = None) -> None:
+        """Count `scores`, except where `skip` is true."""
+        self._total += scores.size
+        if skip is not None:
+            self._total -= int(self._xp.count_nonzero(skip))
+            scores = self._xp.where(skip, scores.dtype.type(np.nan), scores)
+        self._waiting.append(scores.ravel())
+        self._waiting_size += scores.size
+        # Small blocks are pooled, or searching for the thresholds would cost more than sorting.
+        if self._waiting_size >= 8 * len(self._thresholds):
+            self._count_waiting()
+
+    def _count_waiting(self) -> None:
+        if not self._waiting:
+            return
+        xp = self._xp
+        ordered = xp.concatenate(self._waiting, dtype=self._thresholds.dtype)
+        self._waiting, self._waiting_size = [], 0
+        if xp is not np:
+            xp.fmin(ordered, np.inf, out=ordered)  # a GPU's radix sort puts NaN with a sign bit first
+        ordered.sort()
+        ordered = ordered[: int(xp.searchsorted(ordered, xp.asarray([np.inf], ordered.dtype))[0])]
+        self._below += xp.searchsorted(ordered, self._thresholds, "left")
+        self._up_to += xp.searchsorted(ordered, self._thresholds, "right")
+        self._histogram += Histogram.of_sorted(ordered)
+
+    def counts(self) -> Counts:
+        self._count_waiting()
+        return Counts(to_host(self._below), to_host(self._up_to), self._total, self._histogram)
+
+
+def count(scores: np.ndarray, thresholds: np.ndarray) -> Counts:
+    counter = Counter(thresholds)
+    counter.add(scores)
+    return counter.counts()

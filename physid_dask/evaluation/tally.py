@@ -1,0 +1,159 @@
+"""Reducing blocks of scores to counts and ranks. It runs on whichever device holds the scores."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from physid_dask.evaluation.counts import Counter, Counts
+from physid_dask.evaluation.pairs import EVERY, GenuinePairs, Labels, Subset
+from physid_dask.kernels.devices import Array, Device, module_of, to_device, to_host
+from physid_dask.kernels.ranking import Candidates, merge_candidates, rank_block
+
+
+class Block(NamedTuple):
+    """Best scores (probe, reference) with the numbers of their samples."""
+
+    scores: Array
+    probes: np.ndarray
+    references: np.ndarray
+    mirrored: bool = False
+    """It also stands for its transpose, which will not be counted apart."""
+
+    def transposed(self) -> "Block":
+        return Block(self.scores.T, self.references, self.probes, self.mirrored)
+
+    def part(self, labels: Labels, subset: Subset) -> "Block":
+        scores, sides = self.scores, [self.probes, self.references]
+        for axis, group in enumerate(subset):
+            if group != EVERY:
+                kept = np.flatnonzero(labels.within(sides[axis], group))
+                scores, sides[axis] = scores.take(module_of(scores).asarray(kept), axis), sides[axis][kept]
+        return Block(scores, sides[0], sides[1], self.mirrored)
+
+
+def genuine_pairs(block: Block, labels: Labels) -> GenuinePairs:
+    cells = labels.same_subject(block.probes, block.references, block.scores).nonzero()
+    probe, reference = block.probes[to_host(cells[0])], block.references[to_host(cells[1])]
+    pairs = GenuinePairs(*(column[probe != reference] for column in (probe, reference, to_host(block.scores[cells]))))
+    return GenuinePairs.join([pairs, GenuinePairs(pairs.reference, pairs.probe, pairs.score)]) if block.mirrored else pairs
+
+
+@dataclass(frozen=True)
+class Yardsticks:
+    """What the genuine pairs tell the pass over all the others."""
+
+    labels: Labels
+    thresholds: list[np.ndarray]
+    """For each of the labels' subsets."""
+    mate_scores: np.ndarray
+    """(gallery, sample)"""
+    top: int
+
+    @cached_property
+    def subsets(self) -> list[Subset]:
+        return self.labels.subsets()
+
+    @cached_property
+    def galleries(self) -> list[int]:
+        return self.labels.galleries()
+
+
+class Standing(NamedTuple):
+    """For some probes: their rival subjects in each gallery (gallery, probe), and their candidates."""
+
+    rivals: Array
+    candidates: Candidates
+
+    @staticmethod
+    def empty(probes: int, yardsticks: Yardsticks, device: Device = "cpu") -> "Standing":
+        xp, shape = module_of(to_device(np.zeros(0), device)), (probes, yardsticks.top)
+        return Standing(
+            xp.zeros((len(yardsticks.galleries), probes), np.int32),
+            Candidates(xp.full(shape, np.inf, np.float32), xp.full(shape, -1, np.int32), xp.full(shape, -1, np.int32)),
+        )
+
+    def absorb(self, other: "Standing") -> None:
+        """Add the standing of the same probes against other subjects."""
+        self.rivals[...] += other.rivals
+        merge_candidates(self.candidates, other.candidates)
+
+
+class Ranker:
+    """Ranks probes against all the references of a range of subjects, given in blocks of any order."""
+
+    def __init__(self, standing: Standing, subjects: range, yardsticks: Yardsticks) -> None:
+        self._xp = module_of(standing.rivals)
+        self._standing, self._first_subject, self._yardsticks = standing, subjects.start, yardsticks
+        self._seen = self._xp.zeros((*standing.rivals.shape, len(subjects) // 32 + 1), np.uint32)
+
+    def add(self, block: Block, start: int = 0) -> None:
+        """Rank a block whose probes begin at `start` among the standing's."""
+        labels, rows = self._yardsticks.labels, slice(start, start + len(block.probes))
+        for index, gallery in enumerate(self._yardsticks.galleries):
+            scores, probes, references, _ = block.part(labels, Subset(EVERY, gallery))
+            if not scores.size:
+                continue
+            candidates = [column[rows] for column in self._standing.candidates]
+            if gallery != EVERY:
+                candidates = [self._xp.empty((len(probes), 0), column.dtype) for column in candidates]
+            mates = self._yardsticks.mate_scores[index, probes]
+            arrays = (mates, probes, labels.subject[probes], references, labels.subject[references])
+            rank_block(
+                scores,
+                *map(self._xp.asarray, arrays),
+                self._first_subject,  # type: ignore[call-arg]
+                self._seen[index, rows],
+                self._standing.rivals[index, rows],
+                Candidates(*candidates),
+            )
+
+
+class Tallied(NamedTuple):
+    """A finished `Tally`, in memory: impostor counts by subset, and standings by stripe of probes."""
+
+    counts: list[Counts]
+    standings: dict[int, Standing]
+
+
+class Tally:
+    def __init__(self, yardsticks: Yardsticks, device: Device) -> None:
+        self._yardsticks, self._device = yardsticks, device
+        self._counters = [Counter(to_device(thresholds, device)) for thresholds in yardsticks.thresholds]
+        self._standings: dict[int, Standing] = {}
+
+    def ranker(self, stripe: int, probes: int, subjects: range) -> Ranker:
+        """A ranker for one stripe of probes. No two for the same stripe may share a subject."""
+        if stripe not in self._standings:
+            self._standings[stripe] = Standing.empty(probes, self._yardsticks, self._device)
+        return Ranker(self._standings[stripe], subjects, self._yardsticks)
+
+    def count(self, block: Block) -> None:
+        """Count a block's impostor pairs in every subset."""
+        labels = self._yardsticks.labels
+        for subset, counter in zip(self._yardsticks.subsets, self._counters, strict=True):
+            part = block.part(labels, subset)
+            counter.add(part.scores, self._not_counted(part, subset))
+            if block.mirrored and subset.probe_group != subset.reference_group:
+                part = block.transposed().part(labels, subset)
+                counter.add(part.scores, self._not_counted(part, subset))
+
+    def _not_counted(self, block: Block, subset: Subset) -> Array:
+        labels, xp, skip = self._yardsticks.labels, module_of(block.scores), None
+        if labels.share_a_subject(block.probes, block.references):
+            skip = labels.same_subject(block.probes, block.references, block.scores)
+        if labels.counts_once(subset) and not block.mirrored:
+            probes = np.where(labels.in_both_roles(block.probes), block.probes, -1)
+            references = np.where(labels.in_both_roles(block.references), block.references, len(labels.subject))
+            if probes.max(initial=-1) > references.min(initial=len(labels.subject)):
+                second_direction = xp.asarray(probes)[:, None] > xp.asarray(references)
+                skip = second_direction if skip is None else skip | second_direction
+        return skip
+
+    def finish(self) -> Tallied:
+        standings = {
+            stripe: Standing(to_host(rivals), Candidates(*map(to_host, candidates)))
+            for stripe, (rivals, candidates) in self._standings.items()
+        }
+        return Tallied([counter.counts() for counter in self._counters], standings)

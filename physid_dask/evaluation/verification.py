@@ -1,0 +1,115 @@
+"""Verification rates. A pair is accepted when its distance is at or below the threshold."""
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from physid_dask.errors import InputError
+from physid_dask.evaluation.counts import Counts
+
+REPORTED_FMRS = (0.01, 0.001)
+
+
+@dataclass(frozen=True, repr=False)
+class Verification:
+    """Both kinds of pair, counted at each distinct genuine score. A rate that cannot be had is None."""
+
+    thresholds: np.ndarray
+    genuine_counts: Counts
+    impostor_counts: Counts
+
+    @property
+    def genuine(self) -> int:
+        return self.genuine_counts.total
+
+    @property
+    def impostor(self) -> int:
+        return self.impostor_counts.total
+
+    @property
+    def fmr(self) -> np.ndarray:
+        """The false match rate at each of `thresholds`."""
+        return self.impostor_counts.up_to / (self.impostor or np.nan)
+
+    @property
+    def fnmr(self) -> np.ndarray:
+        """The false non-match rate at each of `thresholds`."""
+        return (self.genuine - self.genuine_counts.up_to) / (self.genuine or np.nan)
+
+    @cached_property
+    def curve(self) -> tuple[np.ndarray, np.ndarray]:
+        """FMR and FNMR at the corners of the ROC and DET curves, to be joined by straight lines."""
+        genuine, impostor = (
+            np.concatenate([[0], np.column_stack([counts.below, counts.up_to]).ravel(), [counts.scored, counts.total]])
+            for counts in (self.genuine_counts, self.impostor_counts)
+        )
+        return impostor / (self.impostor or np.nan), (self.genuine - genuine) / (self.genuine or np.nan)
+
+    @property
+    def eer(self) -> float | None:
+        """Where the curve crosses FMR = FNMR."""
+        if not (self.genuine and self.impostor):
+            return None
+        fmr, fnmr = self.curve
+        gap = fmr - fnmr
+        after = int(np.argmax(gap >= 0))
+        if fnmr[after] == fnmr[after - 1]:
+            return float(fnmr[after])
+        return float(np.interp(0, gap[after - 1 : after + 1], fmr[after - 1 : after + 1]))
+
+    @cached_property
+    def _nearest(self) -> int | None:
+        if not (len(self.thresholds) and self.impostor):
+            return None
+        return int(np.argmin(np.abs(self.fmr - self.fnmr)))
+
+    @property
+    def threshold(self) -> float | None:
+        """The genuine score at which FMR and FNMR are closest."""
+        return None if self._nearest is None else float(self.thresholds[self._nearest])
+
+    @property
+    def false_matches(self) -> int | None:
+        """Impostor pairs accepted at `threshold`."""
+        return None if self._nearest is None else int(self.impostor_counts.up_to[self._nearest])
+
+    @property
+    def false_non_matches(self) -> int | None:
+        """Genuine pairs rejected at `threshold`."""
+        return None if self._nearest is None else self.genuine - int(self.genuine_counts.up_to[self._nearest])
+
+    def fnmr_at_fmr(self, fmr: float) -> float | None:
+        """The lowest FNMR whose FMR does not exceed `fmr`; None with too few impostor pairs to tell."""
+        if not 0 <= fmr <= 1:
+            raise InputError(f"a false match rate lies between 0 and 1, not at {fmr}")
+        allowed = int(Fraction(str(fmr)) * self.impostor)  # in floats, 0.29 * 100 is under 29
+        if not (allowed and self.genuine):
+            return None
+        within = int(np.searchsorted(self.impostor_counts.up_to, allowed, "right"))
+        return float(self.fnmr[within - 1]) if within else 1.0
+
+    @property
+    def scored_only(self) -> "Verification":
+        """The same rates with the pairs that have no score left out rather than rejected."""
+        both = (self.genuine_counts, self.impostor_counts)
+        return Verification(self.thresholds, *(replace(counts, total=counts.scored) for counts in both))
+
+    def summary(self) -> dict[str, Any]:
+        """The headline figures, as JSON holds them."""
+        return {
+            **self._rates(),
+            "unscored_genuine": self.genuine - self.genuine_counts.scored,
+            "unscored_impostor": self.impostor - self.impostor_counts.scored,
+            "scored_only": self.scored_only._rates(),
+        }
+
+    def _rates(self) -> dict[str, Any]:
+        names = ("eer", "threshold", "false_matches", "false_non_matches", "genuine", "impostor")
+        rates = {name: getattr(self, name) for name in names}
+        return rates | {"fnmr_at_fmr": {str(fmr): self.fnmr_at_fmr(fmr) for fmr in REPORTED_FMRS}}
+
+    def __repr__(self) -> str:
+        return f"Verification({', '.join(f'{name}={value}' for name, value in self._rates().items())})"

@@ -1,0 +1,115 @@
+"""Finding methods by name, setting their options, and telling when their results may be reused."""
+
+import importlib
+import inspect
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from importlib.metadata import entry_points
+from typing import Any
+
+from pydantic import ValidationError
+
+from physid_dask.digest import digest
+from physid_dask.errors import InputError, explain
+from physid_dask.methods.base import ArrayMethod, Comparer, Method
+
+BUILT_IN = {
+    "log-fingercode": "physid_dask.methods.log.fingercode:LogFingerCode",
+    "log-gabor": "physid_dask.methods.log.gabor:LogGabor",
+    "codes": "physid_dask.methods.arrays:Codes",
+    "vectors": "physid_dask.methods.arrays:Vectors",
+}
+ENTRY_POINTS = "physid_dask.methods"
+
+
+def known_methods() -> dict[str, str]:
+    return BUILT_IN | {point.name: point.value for point in entry_points(group=ENTRY_POINTS) if point.name not in BUILT_IN}
+
+
+def find_class(name: str) -> type[Comparer]:
+    """The class behind a built-in name, an entry point or `module:Class`."""
+    target = name if ":" in name else BUILT_IN.get(name.lower()) or known_methods().get(name)
+    if target is None:
+        raise InputError(f"unknown method {name!r}; there are {', '.join(known_methods())}, and module:Class")
+    module, _, attribute = target.partition(":")
+    if ":" in name and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        return getattr(importlib.import_module(module), attribute)  # type: ignore[no-any-return]
+    except (ImportError, AttributeError, SyntaxError, ValueError, TypeError) as error:
+        raise InputError(f"method {name} cannot be imported: {error}") from error
+
+
+def make_methods(wanted: Sequence[Any], options: Mapping[str, Any]) -> list[Comparer]:
+    """Methods from names, classes or instances.
+
+    `options` holds `OPTION` for every method that has it, and `METHOD.OPTION`, which takes precedence.
+    """
+    classes = [find_class(item) if isinstance(item, str) else item if inspect.isclass(item) else type(item) for item in wanted]
+    for item, cls in zip(wanted, classes, strict=True):
+        _check_class(item, cls)
+    names = [cls.name.lower() for cls in classes]
+    if len(set(names)) < len(names):
+        raise InputError(f"method {max(names, key=names.count)} is named twice")
+    settings = [item.model_dump(exclude_unset=True) if isinstance(item, Comparer) else {} for item in wanted]
+    for key in sorted(options, key=lambda key: "." in key):
+        scope, _, option = key.rpartition(".")
+        option = option.replace("-", "_")
+        in_scope = [i for i, item in enumerate(wanted) if scope in ("", item, classes[i].name)]
+        if not in_scope:
+            raise InputError(f"option {key} is for {scope}, which is not a method of this job")
+        if not (takers := [i for i in in_scope if option in classes[i].model_fields]):
+            offers = "; ".join(f"{classes[i].name} has {', '.join(classes[i].model_fields) or 'none'}" for i in in_scope)
+            raise InputError(f"unknown option {option!r}: {offers}")
+        for index in takers:
+            settings[index][option] = options[key]
+    return [make_method(cls, values) for cls, values in zip(classes, settings, strict=True)]
+
+
+def make_method(cls: type[Comparer], options: Mapping[str, Any]) -> Comparer:
+    try:
+        return cls(**{key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in options.items()})
+    except ValidationError as error:
+        raise InputError(f"method {cls.name}: {explain(error, 'option')}") from error
+
+
+def _check_class(item: Any, cls: Any) -> None:
+    if not (inspect.isclass(cls) and issubclass(cls, Method | ArrayMethod)):
+        raise InputError(f"method {item} is not a subclass of physid_dask.Method")
+    if inspect.isabstract(cls):
+        raise InputError(f"method {cls.name} does not define {' or '.join(sorted(cls.__abstractmethods__))}")
+    if not re.fullmatch(r"[A-Za-z][\w-]*", cls.name) or cls.name.lower() == "samples":
+        raise InputError(f"{cls.name!r} cannot name a method: use letters, digits, - and _, and not 'samples'")
+
+
+def is_built_in(cls: type) -> bool:
+    return f"{cls.__module__}:{cls.__qualname__}" in BUILT_IN.values()
+
+
+def code_digest(cls: type[Comparer]) -> str:
+    """The version of a built-in method; for a user's class, also the source of the modules it is written in."""
+    theirs = [base for base in cls.__mro__ if issubclass(base, Comparer) and not base.__module__.startswith("physid_dask.")]
+    versions = [base.version for base in cls.__mro__ if issubclass(base, Comparer) and (base is cls or is_built_in(base))]
+    return digest(cls.name, versions, *map(_source_of, theirs))
+
+
+def _source_of(cls: type) -> str | bytes:
+    try:
+        return inspect.getsource(sys.modules[cls.__module__])
+    except (OSError, TypeError, KeyError):  # typed at a prompt or in a notebook
+        import cloudpickle
+
+        return bytes(cloudpickle.dumps([member for member in vars(cls).values() if inspect.isfunction(member)]))
+
+
+def template_digest(method: Comparer) -> str:
+    """Covers all that a template depends on, apart from its sample and the fit."""
+    files = method.file_options if isinstance(method, ArrayMethod) else ()
+    options = method.model_dump(mode="json", exclude={*method.compare_options, *files})
+    return digest(code_digest(type(method)), options)
+
+
+def compare_digest(method: Comparer) -> str:
+    return digest(method.model_dump(mode="json", include=set(method.compare_options)))

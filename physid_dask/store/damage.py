@@ -1,0 +1,58 @@
+"""Finding files of a store that are missing or fail their checksum."""
+
+import json
+import math
+from itertools import product
+
+from physid_dask import files
+from physid_dask.digest import digest
+from physid_dask.errors import DamagedError
+from physid_dask.store.chunks import WORK, read_checked
+from physid_dask.store.record import METADATA, Record
+
+NOTED = f"{WORK}/damaged.json"
+ALWAYS_VERIFIED_BYTES = 256 * 2**20
+"""Up to this size, reading a whole store costs too little to skip."""
+
+
+def find_damage(root: str, record: Record, *, thorough: bool) -> tuple[set[str], int]:
+    """The damaged files, and the number that there should be.
+
+    Missing files are always found; checksums are verified when `thorough`, or in a small store.
+    """
+    sizes = files.sizes_under(root)
+    verify = thorough or sum(sizes.values()) <= ALWAYS_VERIFIED_BYTES
+    damaged: set[str] = set()
+    chunks: list[str] = []
+
+    def read_metadata(name: str) -> None:
+        data = files.read(f"{root}/{name}") if name in sizes else b""
+        if digest(data) != record.metadata[name]:
+            damaged.add(name)
+        elif (node := json.loads(data))["node_type"] == "array":
+            chunk_shape = node["chunk_grid"]["configuration"]["chunk_shape"]
+            grid = [range(math.ceil(size / chunk)) for size, chunk in zip(node["shape"], chunk_shape, strict=True)]
+            folder = name.removesuffix(METADATA)
+            chunks.extend([folder + "/".join(["c", *map(str, index)]) for index in product(*grid)])
+
+    def verify_chunk(name: str) -> None:
+        try:
+            read_checked(f"{root}/{name}")
+        except DamagedError:
+            damaged.add(name)
+
+    files.in_parallel(read_metadata, record.metadata)
+    damaged.update(name for name in chunks if not sizes.get(name))
+    if verify:
+        files.in_parallel(verify_chunk, chunks)
+    return damaged, len(chunks) + len(record.metadata)
+
+
+def note_damage(root: str, damaged: set[str]) -> None:
+    """Leave word for the next run, which may be too large to verify everything itself."""
+    files.make_folder(f"{root}/{WORK}")
+    files.write(f"{root}/{NOTED}", json.dumps(sorted(damaged)).encode())
+
+
+def noted_damage(root: str) -> set[str]:
+    return set(json.loads(files.read(f"{root}/{NOTED}"))) if files.exists(f"{root}/{NOTED}") else set()

@@ -1,0 +1,80 @@
+"""What a store says about itself, in the attributes of its root group."""
+
+import json
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from physid_dask import files
+from physid_dask.errors import InputError
+from physid_dask.store.chunks import ArrayLayout
+from physid_dask.version import __version__
+
+FORMAT = 1
+METADATA = "zarr.json"
+Kept = Literal["rotations", "best", "none"]
+
+
+class Axis(BaseModel):
+    length: int
+    digest: str
+    """Of its samples' ids and keys, in order."""
+
+
+class MethodRecord(BaseModel):
+    class_name: str
+    """For information. Nothing is ever imported because a store names it."""
+    options: dict[str, Any]
+    symmetric: bool
+    fit_key: str | None
+    template_key: str
+    score_key: str
+    metrics_key: str
+    labels_key: str
+    templates: dict[str, ArrayLayout]
+    template_chunk: int
+    scores: dict[str, ArrayLayout]
+    score_chunk: int
+    axes: dict[str, Axis]
+    keep: Kept
+    keep_was_chosen: bool
+    summary: dict[str, Any]
+
+
+class Record(BaseModel):
+    format: int = FORMAT
+    version: str = __version__
+    data: str = ""
+    samples: int = 0
+    duplicates: list[list[str]] = []
+    methods: dict[str, MethodRecord] = {}
+    """Empty until the first job has finished."""
+    metadata: dict[str, str] = {}
+    """A digest of every other zarr.json, since zarr gives them no checksum."""
+
+    def to_bytes(self) -> bytes:
+        group = {"zarr_format": 3, "node_type": "group", "attributes": {"physid": self.model_dump(mode="json")}}
+        return json.dumps(group, indent=1).encode()
+
+
+def read_record(root: str) -> Record:
+    if not files.exists(root):
+        raise InputError(f"there is no store at {root}")
+    try:
+        fields = json.loads(files.read(f"{root}/{METADATA}"))["attributes"]["physid"]
+        if fields["format"] > FORMAT:
+            raise InputError(f"{root} has format {fields['format']}, which needs a newer physid-dask")
+        record = Record.model_validate(fields)
+    except (FileNotFoundError, NotADirectoryError, KeyError, TypeError) as error:
+        raise InputError(f"{root} holds something other than a physid store") from error
+    except (json.JSONDecodeError, UnicodeDecodeError, ValidationError) as error:
+        raise InputError(f"{root} is no physid store, or its {METADATA} is damaged") from error
+    check_names(root, [*record.methods, *record.metadata])
+    return record
+
+
+def check_names(root: str, names: list[str]) -> None:
+    """A store from elsewhere must not steer a read or a write outside itself."""
+    for name in names:
+        if "\\" in name or any(part in ("", ".", "..") for part in name.split("/")):
+            raise InputError(f"{root} names a file outside itself: {name}")
