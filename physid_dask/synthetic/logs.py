@@ -62,9 +62,9 @@ def render_view(log: int, photo: int = 0, seed: int = 0, size: int = 640, angle:
     cover = np.ascontiguousarray(posed[..., 3])
 
     scene: np.ndarray = cv2.blendLinear(
-        cv2.cvtColor(posed, cv2.COLOR_RGBA2RGB), _ground(rng, size), cover, 1 - cover
+        cv2.cvtColor(posed, cv2.COLOR_RGBA2RGB), ground(rng, size), cover, 1 - cover
     )
-    light = rng.uniform(0.8, 1.1) * (1 + 0.07 * _clouds(rng, size, 3))
+    light = rng.uniform(0.8, 1.1) * (1 + 0.07 * clouds(rng, size, 3))
     scene *= cv2.merge([light * float(tint) for tint in rng.uniform(0.95, 1.05, 3)])
     cv2.GaussianBlur(scene, (0, 0), rng.uniform(0.4, 0.8), dst=scene)
     scene += rng.uniform(0.005, 0.02) * rng.standard_normal((size, size, 1), np.float32)
@@ -90,17 +90,17 @@ def _grow(log: int, seed: int, size: int) -> tuple[np.ndarray, tuple[float, floa
     inside = (border + bark)[ray] - distance
     # Young rings are round; older ones take on the outline's shape.
     share = distance / border[ray]
-    age = share + (distance / radius - share) * np.exp(-4 * share) + 0.003 * _clouds(rng, size, 14)
+    age = share + (distance / radius - share) * np.exp(-4 * share) + 0.003 * clouds(rng, size, 14)
 
     shade = _rings(rng, age) * _cracks(rng, pith, radius, size) * _saw_marks(rng, x, y)
-    shade *= 1 + 0.04 * _clouds(rng, size, 10) + 0.04 * _clouds(rng, size, size // 3)
+    shade *= 1 + 0.04 * clouds(rng, size, 10) + 0.04 * clouds(rng, size, size // 3)
     sapwood = np.array([0.86, 0.7, 0.48]) * rng.uniform(0.92, 1.08, 3)
     heartwood = np.clip((rng.uniform(0.3, 0.7) - age) * 12, 0, 1) * rng.uniform(0.1, 1)
     wood = [
         shade * float(sap) * (1 - fall * heartwood)
         for sap, fall in zip(sapwood, (0.1, 0.2, 0.25), strict=True)
     ]
-    rough = 1 + 0.2 * _clouds(rng, size, size // 6)
+    rough = 1 + 0.2 * clouds(rng, size, size // 6)
     colours = [
         np.where(share > 1, dark * rough, light) for dark, light in zip((0.36, 0.24, 0.16), wood, strict=True)
     ]
@@ -139,16 +139,16 @@ def _saw_marks(rng: np.random.Generator, x: np.ndarray, y: np.ndarray) -> np.nda
     return stripes[np.hypot(x - pivot_x, y - pivot_y).astype(np.intp)]
 
 
-def _ground(rng: np.random.Generator, size: int) -> np.ndarray:
+def ground(rng: np.random.Generator, size: int) -> np.ndarray:
     """Patches of grass and soil."""
-    grass = np.clip(0.5 + _clouds(rng, size, 6), 0, 1)
-    litter = rng.uniform(0.7, 1.2) * (1 + 0.25 * _clouds(rng, size, 24) + 0.2 * _clouds(rng, size, 110))
+    grass = np.clip(0.5 + clouds(rng, size, 6), 0, 1)
+    litter = rng.uniform(0.7, 1.2) * (1 + 0.25 * clouds(rng, size, 24) + 0.2 * clouds(rng, size, 110))
     return cv2.merge(
         [litter * (soil + green * grass) for soil, green in ((0.24, -0.03), (0.22, 0.06), (0.19, -0.05))]
     )
 
 
-def _clouds(rng: np.random.Generator, size: int, cells: int) -> np.ndarray:
+def clouds(rng: np.random.Generator, size: int, cells: int) -> np.ndarray:
     """Smooth noise of about unit deviation, with `cells` bumps a side."""
     coarse = rng.standard_normal((cells, cells), np.float32)
     return cv2.resize(coarse, (size, size), interpolation=cv2.INTER_CUBIC)
