@@ -47,12 +47,24 @@ def decode_photo(data: bytes, longest: int | None = None) -> Photo:
 
     Raises `SampleError` for a file that is unreadable, blank, tiny or too large.
     """
+    photo = _open(data, longest)
+    if cv2.meanStdDev(photo.rgb)[1].max() < BLANK_DEVIATION:
+        raise SampleError("the photo is blank")
+    return photo
+
+
+def decode_mask(data: bytes) -> np.ndarray:
+    """The upright, full-size image's non-zero pixels. Unlike a photo, a mask may be all but uniform."""
+    return _open(data, None).rgb.any(axis=2)
+
+
+def _open(data: bytes, longest: int | None) -> Photo:
     if not data:
         raise SampleError("the file is empty")
     formats = _formats_to_try(data)
     try:
         with Image.open(io.BytesIO(data), formats=formats) as image:
-            photo = _decode(image, data, longest)
+            return _decode(image, data, longest)
     except (SampleError, MemoryError):
         raise
     except Image.DecompressionBombError:
@@ -61,9 +73,6 @@ def decode_photo(data: bytes, longest: int | None = None) -> Photo:
         raise SampleError("not a readable JPEG, PNG, TIFF, BMP, PGM, PPM, WebP or HEIC photo") from None
     except Exception as error:  # The decoders raise a dozen types for damaged files.
         raise SampleError("the file is damaged or truncated") from error
-    if cv2.meanStdDev(photo.rgb)[1].max() < BLANK_DEVIATION:
-        raise SampleError("the photo is blank")
-    return photo
 
 
 def _formats_to_try(data: bytes) -> list[str]:

@@ -5,7 +5,7 @@ import numpy as np
 
 from physid_dask import files
 from physid_dask.errors import SampleError
-from physid_dask.samples.photo import Photo, decode_photo
+from physid_dask.samples.photo import Photo, decode_mask
 from physid_dask.samples.sample import Sample
 
 
@@ -31,28 +31,12 @@ def given_mask(sample: Sample, photo: Photo) -> np.ndarray | None:
     path = str(sample.annotations["mask"])
     height, width = photo.grey.shape
     try:
-        pixels, size = _decode_mask(files.read(path), max(height, width))
+        marked = decode_mask(files.read(path))
     except (OSError, SampleError) as error:
         raise SampleError(f"mask {path}: {getattr(error, 'strerror', None) or error}") from error
-    if size != photo.size:
+    if (size := marked.shape[::-1]) != photo.size:
         raise SampleError("the mask is {} x {} pixels but the photo is {} x {}".format(*size, *photo.size))
-    marked = np.asarray(pixels.any(axis=2), np.uint8)
-    return cv2.resize(marked, (width, height), interpolation=cv2.INTER_NEAREST_EXACT) > 0
-
-
-def _decode_mask(data: bytes, longest: int) -> tuple[np.ndarray, tuple[int, int]]:
-    try:
-        mask = decode_photo(data, longest)
-    except SampleError as error:
-        # A mask of 0 and 1, or one that marks everything, is blank as a photo but sound as a mask.
-        flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
-        if (
-            "blank" not in str(error)
-            or (pixels := cv2.imdecode(np.frombuffer(data, np.uint8), flags)) is None
-        ):
-            raise
-        return pixels, (pixels.shape[1], pixels.shape[0])
-    return mask.rgb, mask.size
+    return cv2.resize(marked.view(np.uint8), (width, height), interpolation=cv2.INTER_NEAREST_EXACT) > 0
 
 
 def _number(name: str, value: object) -> float:

@@ -36,7 +36,7 @@ class LogFingerCode(LogMethod):
     name = "log-fingercode"
     symmetric = True
     gpu = True
-    block_size = 32
+    block_size = 64
     dimensions: ClassVar = {
         "features": ("stored_rotation", "cell", "filter"),
         "valid": ("stored_rotation", "cell"),

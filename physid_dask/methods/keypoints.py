@@ -1,0 +1,76 @@
+"""Recognising any textured surface by its keypoints."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from physid_dask.kernels.turns import Best
+from physid_dask.methods.base import Method, Templates
+from physid_dask.samples.sample import Sample
+
+STEP = 5
+"""Degrees between rotations."""
+HALF_TURN = 180 // STEP
+HALFWAY = np.float32(30)
+"""The evidence at which the distance is one half."""
+SIDE = 640
+LEVELS = 7
+
+
+class KeypointMethod(Method):
+    """Scoring shared by every method whose template is a set of coded keypoints."""
+
+    symmetric = True
+    block_size = 512
+    dimensions: ClassVar = {
+        "pose": ("keypoint", "field"),
+        "code": ("keypoint", "byte"),
+        "keys": ("keypoint", "key"),
+    }
+
+    keypoints: int = Field(3000, ge=100, le=20000)
+    """The most keypoints in a template. The time for a pair grows with its square."""
+
+    def rotations(self, shapes: Mapping[str, tuple[int, ...]]) -> np.ndarray:
+        return np.arange(-HALF_TURN, HALF_TURN + 1, dtype=float) * STEP
+
+    def compare(self, probes: Templates, references: Templates) -> np.ndarray:
+        distances, steps = _candidates(probes, references)
+        scores = np.ones((2 * HALF_TURN + 1, *distances.shape[:2]), np.float32)
+        probe, reference, _ = np.indices(distances.shape, sparse=True)
+        np.minimum.at(scores, (HALF_TURN + steps, probe, reference), distances)
+        scores[0] = scores[-1] = np.minimum(scores[0], scores[-1])
+        return scores
+
+    def best(self, probes: Templates, references: Templates, rotations: np.ndarray) -> Best:
+        distances, steps = _candidates(probes, references)
+        lowest = distances.min(axis=2)
+        wins = distances == lowest[..., None]
+        size = np.where(wins, np.abs(steps), HALF_TURN).min(axis=2)
+        back, forth = (
+            (wins & (steps == sign * size[..., None])).any(axis=2) | (size == HALF_TURN) for sign in (-1, 1)
+        )
+        return Best(lowest, HALF_TURN + np.where(back, -size, size), HALF_TURN + np.where(forth, size, -size))
+
+
+class Keypoints(KeypointMethod):
+    """Any flat, textured object, at any rotation, by matching keypoints."""
+
+    name = "keypoints"
+
+    def extract(self, sample: Sample) -> Mapping[str, Any]:
+        from physid_dask.methods.keypoints_features import describe_surface
+
+        photo = sample.photo(2 * SIDE)
+        mask = np.ones(photo.grey.shape, bool) if photo.opaque is None else photo.opaque
+        return describe_surface(photo.grey, mask, min(1, SIDE / max(mask.shape)), LEVELS, self.keypoints)
+
+
+def _candidates(probes: Templates, references: Templates) -> tuple[np.ndarray, np.ndarray]:
+    """The distance and the turn, in steps, of each way of aligning a pair, as (probe, reference, way)."""
+    from physid_dask.kernels.matching import match
+
+    evidence, turns = match(probes, references)
+    return HALFWAY / (HALFWAY + evidence), np.rint(turns / STEP).astype(np.int16)

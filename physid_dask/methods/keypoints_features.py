@@ -1,0 +1,170 @@
+"""Finding keypoints in a textured surface and coding the patch about each in 256 bits."""
+
+import functools
+import itertools
+
+import cv2
+import numpy as np
+from scipy.special import eval_hermite
+
+from physid_dask.errors import SampleError
+from physid_dask.kernels.matching import COEFFICIENTS, KEYED, LEVEL_STEP, NO_KEY, STRONG, SUBPIXELS
+
+BAND = (1.0, 2.3)
+"""The two blurs whose difference is the texture. Lengths are in pixels of a pyramid level."""
+BLOB = 1.6
+GRAIN = 10
+"""The blur over which the grain's direction is averaged."""
+RADIAL = 0.2
+"""How strongly a patch with little grain of its own is turned to face away from the centre."""
+PATCH = 4.0 * np.linspace(-5.2, 5.2, 24)
+"""Where a patch is sampled along each of its axes."""
+MARGIN = 4
+PEAKS = 3
+"""Each two of a patch's largest coefficients, this many of them, make a key."""
+CROWD = 6
+"""The most keypoints of one template under one key, so that a repeating pattern stays cheap."""
+FEWEST = 32
+
+
+def describe_surface(
+    grey: np.ndarray, mask: np.ndarray, zoom: float, levels: int, count: int
+) -> dict[str, np.ndarray]:
+    """Up to `count` keypoints within `mask`, from `levels` sizes of a 0..1 picture, the largest at `zoom`."""
+    brightness = np.log(grey + np.float32(0.04))
+    moments = cv2.moments(mask.view(np.uint8), binaryImage=True)
+    centre = complex(moments["m10"], moments["m01"]) / moments["m00"] + (0.5 + 0.5j)
+    areas = LEVEL_STEP ** (-2.0 * np.arange(levels))
+    found = []
+    for level, quota in enumerate((count * areas / areas.sum()).astype(int)):
+        scale = zoom / LEVEL_STEP**level
+        if min(grey.shape) * scale < 4 * MARGIN:
+            break
+        texture, contrast, inside = _texture(brightness, mask, scale)
+        points, bright = _blobs(texture * contrast**0.15, inside, quota)
+        if len(points):
+            offsets = points + (0.5 + 0.5j) - centre * scale
+            axes = _axes(texture, points, offsets)
+            patches = _coefficients(texture, points, axes)
+            found.append((offsets * LEVEL_STEP**level, axes, np.full(len(points), level), bright, patches))
+    if sum(len(level[0]) for level in found) < FEWEST:
+        raise SampleError("the surface has too little texture to recognise")
+
+    offsets, axes, level_of, bright, patches = map(np.concatenate, zip(*found, strict=True))
+    patches = _whiten(np.where(bright[:, None], patches, -patches))
+    pose = [SUBPIXELS * offsets.real, SUBPIXELS * offsets.imag, np.angle(axes, deg=True), level_of, bright]
+    arrays = {"pose": np.rint(np.column_stack(pose)).astype(np.int16), "code": _code(patches)}
+    padding = (0, count - len(patches)), (0, 0)
+    return {
+        **{name: np.pad(array, padding) for name, array in arrays.items()},
+        "keys": np.pad(_keys(patches, bright), padding, constant_values=NO_KEY),
+        "found": np.asarray(len(patches), np.int32),
+    }
+
+
+def _blur(image: np.ndarray, sigma: float) -> np.ndarray:
+    return cv2.GaussianBlur(image, (0, 0), sigma)
+
+
+def _texture(brightness: np.ndarray, mask: np.ndarray, scale: float) -> tuple[np.ndarray, ...]:
+    """One band of detail at even contrast, so that mud and grass count no more than faint wood.
+
+    Also the contrast that it had, and where it is clear of the mask's edge.
+    """
+    how = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
+    image = cv2.resize(brightness, None, fx=scale, fy=scale, interpolation=how)
+    inside = cv2.resize(mask.view(np.uint8), image.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    inside = cv2.erode(inside, np.ones((2 * MARGIN + 1,) * 2, np.uint8), borderValue=(0,)) > 0
+    detail = _blur(image, BAND[0]) - _blur(image, BAND[1])
+    contrast = cv2.blur(cv2.blur(np.abs(detail), (7, 7)), (7, 7)).clip(0)
+    floor = 0.05 * float(contrast.sum(where=inside)) / max(1, int(inside.sum())) + 1e-4
+    return detail * inside / (contrast + floor), contrast, inside & (contrast > floor)
+
+
+def _blobs(texture: np.ndarray, inside: np.ndarray, quota: int) -> tuple[np.ndarray, np.ndarray]:
+    """The strongest peaks of the Hessian's determinant as x + iy, and whether each is a bright spot."""
+    smooth = _blur(texture, BLOB)
+    xx, yy, xy = (cv2.Sobel(smooth, -1, *orders) for orders in ((2, 0), (0, 2), (1, 1)))
+    strength = xx * yy - xy * xy
+    y, x = np.nonzero((strength >= cv2.dilate(strength, np.ones((3, 3)))) & (strength > 0) & inside)
+    strongest = np.argsort(-strength[y, x], kind="stable")[:quota]
+    y, x = y[strongest], x[strongest]
+    dx, dy = (
+        (after - before) / (2 * (2 * strength[y, x] - before - after) + 1e-12)
+        for before, after in (
+            (strength[y, x - 1], strength[y, x + 1]),
+            (strength[y - 1, x], strength[y + 1, x]),
+        )
+    )
+    return x + dx + 1j * (y + dy), xx[y, x] < 0
+
+
+def _sample(image: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Bilinear values at a 2-D array of x + iy."""
+    places = points.astype(np.complex64, copy=False)[..., None].view(np.float32)
+    return cv2.remap(image, places, None, cv2.INTER_LINEAR)
+
+
+def _axes(texture: np.ndarray, points: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Unit vectors across the grain. Of the two, the one that leads away from the centre."""
+    dx, dy = cv2.Scharr(texture, -1, 1, 0), cv2.Scharr(texture, -1, 0, 1)
+    tensor = cv2.pyrDown(cv2.merge([dx * dx - dy * dy, 2 * dx * dy, dx * dx + dy * dy]))
+    real, imaginary, energy = _sample(_blur(tensor, GRAIN / 2), points[None] / 2)[0].T
+    outwards = np.exp(1j * np.angle(offsets))
+    axes = np.exp(0.5j * np.angle(real + 1j * imaginary + RADIAL * energy * outwards**2))
+    return np.where((axes / outwards).real < 0, -axes, axes)
+
+
+@functools.cache
+def _orders() -> np.ndarray:
+    """The orders across and along the grain of each coefficient, coarsest first.
+
+    Those up to 2 are left out: they say only that the patch is centred on a blob.
+    """
+    orders = [pair for pair in itertools.product(range(len(PATCH)), repeat=2) if sum(pair) > 2]
+    return np.array(sorted(orders, key=lambda pair: 10 * pair[0] + 13 * pair[1])[:COEFFICIENTS])
+
+
+@functools.cache
+def _basis() -> np.ndarray:
+    """Hermite functions as (pixel, coefficient): orthogonal, and fading where misalignment is worst."""
+    u = 5.2 * PATCH / PATCH[-1]
+    waves = eval_hermite(np.arange(len(u))[:, None], u) * np.exp(-u * u / 2)
+    waves /= np.linalg.norm(waves, axis=1, keepdims=True)
+    return np.column_stack(
+        [np.outer(waves[along], waves[across]).ravel() for across, along in _orders()]
+    ).astype(np.float32)
+
+
+def _coefficients(texture: np.ndarray, points: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    grid = (PATCH + 1j * PATCH[:, None]).ravel().astype(np.complex64)
+    places = axes.astype(np.complex64)[:, None] * grid + points.astype(np.complex64)[:, None]
+    return _sample(texture, places) @ _basis()
+
+
+def _whiten(patches: np.ndarray) -> np.ndarray:
+    """Even out the coefficients, or all patches of rings or saw marks would look alike."""
+    patches = patches - patches.mean(axis=0)
+    gaps = (_orders()[:, None] - _orders()) / (6, 1.5)
+    nearness = np.exp(-(gaps**2).sum(axis=2) / 2).astype(np.float32)
+    patches /= np.sqrt(patches**2 @ (nearness / nearness.sum(axis=0)) + 1e-12)
+    return patches / (patches.std(axis=0) + 1e-12)
+
+
+def _code(patches: np.ndarray) -> np.ndarray:
+    """A bit for each coefficient's sign, then one for whether it is among the patch's strongest."""
+    strong = np.zeros(patches.shape, bool)
+    np.put_along_axis(strong, np.argpartition(-np.abs(patches), STRONG)[:, :STRONG], True, axis=1)
+    return np.packbits(np.hstack([patches > 0, strong]), axis=1)
+
+
+def _keys(patches: np.ndarray, bright: np.ndarray) -> np.ndarray:
+    """Hashes that two views of a patch often share: which coarse coefficients are largest, with signs."""
+    largest = np.sort(np.argpartition(-np.abs(patches[:, :KEYED]), PEAKS)[:, :PEAKS])
+    signed = 2 * largest + (np.take_along_axis(patches, largest, axis=1) > 0)
+    low, high = (signed[:, side] for side in np.triu_indices(PEAKS, 1))
+    keys = 2 * (high * (high - 1) // 2 + low) + bright[:, None]
+    order = np.argsort(keys, axis=None, kind="stable")
+    ordered = keys.flat[order]
+    keys.flat[order[CROWD:][ordered[CROWD:] == ordered[:-CROWD]]] = NO_KEY
+    return keys.astype(np.uint16)
