@@ -1,1 +1,41 @@
 """Batch evaluation, on Dask, of recognising things by their own surface."""
+
+import importlib
+from typing import Any
+
+from physid_dask.version import __version__
+
+# Imported on first use, so that `physid --help` and worker processes start quickly.
+_HOMES = {
+    "run": "api.running",
+    "estimate": "api.running",
+    "Result": "api.running",
+    "open": "api.opening",
+    "compare": "api.comparing",
+    "identify": "api.identifying",
+    "analyse": "api.analysing",
+    "export": "api.exporting",
+    "status": "api.control",
+    "cancel": "api.control",
+    "check": "api.control",
+    "write_report": "report.page",
+    "Method": "methods.base",
+    "Sample": "samples.sample",
+    "InputError": "errors",
+    "JobError": "errors",
+    "SampleError": "errors",
+}
+__all__ = ["__version__", "metrics"]
+__all__ += _HOMES
+
+
+def __getattr__(name: str) -> Any:
+    if name == "metrics":
+        return importlib.import_module(f"{__name__}.metrics")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -40,8 +40,17 @@ def explain(error: Any, noun: str) -> str:
         name = ".".join(map(str, problem["loc"]))
         message = problem["msg"].removeprefix("Value error, ")
         wordings = {"missing": f"{noun} {name} is required", "extra_forbidden": f"unknown {noun} {name!r}"}
-        problems.append(wordings.get(problem["type"], f"{name}={problem['input']!r}: {message}" if name else message))
+        problems.append(
+            wordings.get(problem["type"], f"{name}={problem['input']!r}: {message}" if name else message)
+        )
     return "; ".join(problems)
+
+
+def printable(text: object) -> str:
+    """Users' text with its control characters spelled out, so that it cannot steer a terminal."""
+    return "".join(
+        letter if letter.isprintable() or letter == "\n" else ascii(letter)[1:-1] for letter in str(text)
+    )
 
 
 def some_of(names: Sequence[object], most: int = 5) -> str:

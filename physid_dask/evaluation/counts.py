@@ -1,11 +1,35 @@
 """Counting impostor scores against the genuine ones, which is all that exact rates need."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from physid_dask.evaluation.histogram import Histogram
 from physid_dask.kernels.devices import Array, module_of, to_host
+
+
+class Moments(NamedTuple):
+    """Of the scored pairs. `squares` is the sum of squared deviations from the mean."""
+
+    size: int = 0
+    mean: float = 0.0
+    squares: float = 0.0
+
+    @staticmethod
+    def of(scores: Array) -> "Moments":
+        if not len(scores):
+            return Moments()
+        deviations = scores.astype(np.float64)
+        deviations -= (mean := deviations.mean())
+        return Moments(len(scores), float(mean), float(deviations @ deviations))
+
+    def joined(self, other: "Moments") -> "Moments":
+        size, gap = self.size + other.size, other.mean - self.mean
+        share = other.size / (size or 1)
+        return Moments(
+            size, self.mean + gap * share, self.squares + other.squares + gap**2 * self.size * share
+        )
 
 
 @dataclass(frozen=True)
@@ -16,6 +40,7 @@ class Counts:
     up_to: np.ndarray
     total: int
     histogram: Histogram
+    moments: Moments = Moments()  # noqa: RUF009
 
     @property
     def scored(self) -> int:
@@ -27,6 +52,7 @@ class Counts:
             self.up_to + other.up_to,
             self.total + other.total,
             self.histogram + other.histogram,
+            self.moments.joined(other.moments),
         )
 
 
@@ -43,7 +69,7 @@ class Counter:
         self._thresholds = thresholds
         self._below, self._up_to = self._xp.zeros((2, len(thresholds)), np.int64)
         self._total = 0
-        self._histogram = Histogram()
+        self._histogram, self._moments = Histogram(), Moments()
         self._waiting: list[Array] = []
         self._waiting_size = 0
 
@@ -72,10 +98,11 @@ class Counter:
         self._below += xp.searchsorted(ordered, self._thresholds, "left")
         self._up_to += xp.searchsorted(ordered, self._thresholds, "right")
         self._histogram += Histogram.of_sorted(ordered)
+        self._moments = self._moments.joined(Moments.of(ordered))
 
     def counts(self) -> Counts:
         self._count_waiting()
-        return Counts(to_host(self._below), to_host(self._up_to), self._total, self._histogram)
+        return Counts(to_host(self._below), to_host(self._up_to), self._total, self._histogram, self._moments)
 
 
 def count(scores: np.ndarray, thresholds: np.ndarray) -> Counts:

@@ -35,7 +35,20 @@ class Histogram:
             exponent += 1
         start, last = int(low // 2.0**exponent), int(high // 2.0**exponent)
         inner_edges = xp.asarray(np.arange(start + 1, last + 1) * 2.0**exponent, scores.dtype)
-        return cls(exponent, start, np.diff(to_host(xp.searchsorted(scores, inner_edges)), prepend=0, append=len(scores)))
+        return cls(
+            exponent,
+            start,
+            np.diff(to_host(xp.searchsorted(scores, inner_edges)), prepend=0, append=len(scores)),
+        )
+
+    @classmethod
+    def at_centres(cls, centres: np.ndarray, counts: np.ndarray) -> Self:
+        if not len(centres):
+            return cls()
+        # A centre is an odd multiple of half the width.
+        numerator, denominator = float(centres[0]).as_integer_ratio()
+        width = 2 * (numerator & -numerator) / denominator
+        return cls(int(math.log2(width)), int(centres[0] // width), counts)
 
     @property
     def edges(self) -> np.ndarray:

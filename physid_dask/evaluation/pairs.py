@@ -44,6 +44,8 @@ class Labels:
     is_reference: np.ndarray
     group: np.ndarray
     """Its value in the `by` column, as a number; EVERY without one."""
+    exclusion: np.ndarray
+    """A pair whose samples have the same number here, other than -1, counts nowhere."""
     symmetric: bool
 
     def groups(self, role: np.ndarray) -> list[int]:
@@ -70,7 +72,9 @@ class Labels:
         return self.symmetric and subset.probe_group == subset.reference_group
 
     def genuine_scores(self, pairs: GenuinePairs, subset: Subset) -> np.ndarray:
-        chosen = self.within(pairs.probe, subset.probe_group) & self.within(pairs.reference, subset.reference_group)
+        chosen = self.within(pairs.probe, subset.probe_group) & self.within(
+            pairs.reference, subset.reference_group
+        )
         if self.counts_once(subset):
             twice = self.in_both_roles(pairs.probe) & self.in_both_roles(pairs.reference)
             chosen &= ~(twice & (pairs.probe > pairs.reference))
@@ -85,6 +89,14 @@ class Labels:
 
     def share_a_subject(self, probes: np.ndarray, references: np.ndarray) -> bool:
         return bool(np.isin(self.subject[probes], self.subject[references]).any())
+
+    def excluded(self, probes: np.ndarray, references: np.ndarray, like: Array) -> Array:
+        """Which cells of a block count nowhere; None if there are none."""
+        down, across = self.exclusion[probes], self.exclusion[references]
+        if down.max(initial=-1) < 0 or not np.isin(down[down >= 0], across).any():
+            return None
+        xp = module_of(like)
+        return xp.asarray(np.where(down < 0, -2, down))[:, None] == xp.asarray(across)
 
     def same_subject(self, probes: np.ndarray, references: np.ndarray, like: Array) -> Array:
         """Which cells of a block are no impostor pairs, on the device that holds `like`."""

@@ -1,14 +1,15 @@
 """Reducing blocks of scores to counts and ranks. It runs on whichever device holds the scores."""
 
+import functools
+import operator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from physid_dask.evaluation.counts import Counter, Counts
 from physid_dask.evaluation.pairs import EVERY, GenuinePairs, Labels, Subset
-from physid_dask.kernels.devices import Array, Device, module_of, to_device, to_host
+from physid_dask.kernels.devices import Array, Device, module_for, module_of, to_device, to_host
 from physid_dask.kernels.ranking import Candidates, merge_candidates, rank_block
 
 
@@ -36,8 +37,15 @@ class Block(NamedTuple):
 def genuine_pairs(block: Block, labels: Labels) -> GenuinePairs:
     cells = labels.same_subject(block.probes, block.references, block.scores).nonzero()
     probe, reference = block.probes[to_host(cells[0])], block.references[to_host(cells[1])]
-    pairs = GenuinePairs(*(column[probe != reference] for column in (probe, reference, to_host(block.scores[cells]))))
-    return GenuinePairs.join([pairs, GenuinePairs(pairs.reference, pairs.probe, pairs.score)]) if block.mirrored else pairs
+    counted = (probe != reference) & (
+        (labels.exclusion[probe] != labels.exclusion[reference]) | (labels.exclusion[probe] < 0)
+    )
+    pairs = GenuinePairs(*(column[counted] for column in (probe, reference, to_host(block.scores[cells]))))
+    return (
+        GenuinePairs.join([pairs, GenuinePairs(pairs.reference, pairs.probe, pairs.score)])
+        if block.mirrored
+        else pairs
+    )
 
 
 @dataclass(frozen=True)
@@ -51,11 +59,11 @@ class Yardsticks:
     """(gallery, sample)"""
     top: int
 
-    @cached_property
+    @functools.cached_property
     def subsets(self) -> list[Subset]:
         return self.labels.subsets()
 
-    @cached_property
+    @functools.cached_property
     def galleries(self) -> list[int]:
         return self.labels.galleries()
 
@@ -68,10 +76,12 @@ class Standing(NamedTuple):
 
     @staticmethod
     def empty(probes: int, yardsticks: Yardsticks, device: Device = "cpu") -> "Standing":
-        xp, shape = module_of(to_device(np.zeros(0), device)), (probes, yardsticks.top)
+        xp, shape = module_for(device), (probes, yardsticks.top)
         return Standing(
             xp.zeros((len(yardsticks.galleries), probes), np.int32),
-            Candidates(xp.full(shape, np.inf, np.float32), xp.full(shape, -1, np.int32), xp.full(shape, -1, np.int32)),
+            Candidates(
+                xp.full(shape, np.inf, np.float32), xp.full(shape, -1, np.int32), xp.full(shape, -1, np.int32)
+            ),
         )
 
     def absorb(self, other: "Standing") -> None:
@@ -91,6 +101,10 @@ class Ranker:
     def add(self, block: Block, start: int = 0) -> None:
         """Rank a block whose probes begin at `start` among the standing's."""
         labels, rows = self._yardsticks.labels, slice(start, start + len(block.probes))
+        if (excluded := labels.excluded(block.probes, block.references, block.scores)) is not None:
+            block = block._replace(
+                scores=self._xp.ascontiguousarray(self._xp.where(excluded, np.float32(np.nan), block.scores))
+            )
         for index, gallery in enumerate(self._yardsticks.galleries):
             scores, probes, references, _ = block.part(labels, Subset(EVERY, gallery))
             if not scores.size:
@@ -140,16 +154,19 @@ class Tally:
                 counter.add(part.scores, self._not_counted(part, subset))
 
     def _not_counted(self, block: Block, subset: Subset) -> Array:
-        labels, xp, skip = self._yardsticks.labels, module_of(block.scores), None
+        labels, xp = self._yardsticks.labels, module_of(block.scores)
+        reasons = []
+        if (excluded := labels.excluded(block.probes, block.references, block.scores)) is not None:
+            reasons.append(excluded)
         if labels.share_a_subject(block.probes, block.references):
-            skip = labels.same_subject(block.probes, block.references, block.scores)
+            reasons.append(labels.same_subject(block.probes, block.references, block.scores))
         if labels.counts_once(subset) and not block.mirrored:
+            beyond = len(labels.subject)
             probes = np.where(labels.in_both_roles(block.probes), block.probes, -1)
-            references = np.where(labels.in_both_roles(block.references), block.references, len(labels.subject))
-            if probes.max(initial=-1) > references.min(initial=len(labels.subject)):
-                second_direction = xp.asarray(probes)[:, None] > xp.asarray(references)
-                skip = second_direction if skip is None else skip | second_direction
-        return skip
+            references = np.where(labels.in_both_roles(block.references), block.references, beyond)
+            if probes.max(initial=-1) > references.min(initial=beyond):
+                reasons.append(xp.asarray(probes)[:, None] > xp.asarray(references))
+        return functools.reduce(operator.or_, reasons) if reasons else None
 
     def finish(self) -> Tallied:
         standings = {

@@ -1,5 +1,6 @@
 """Verification rates. A pair is accepted when its distance is at or below the threshold."""
 
+import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from physid_dask.errors import InputError
-from physid_dask.evaluation.counts import Counts
+from physid_dask.evaluation.counts import Counts, Moments
 
 REPORTED_FMRS = (0.01, 0.001)
 
@@ -43,7 +44,9 @@ class Verification:
     def curve(self) -> tuple[np.ndarray, np.ndarray]:
         """FMR and FNMR at the corners of the ROC and DET curves, to be joined by straight lines."""
         genuine, impostor = (
-            np.concatenate([[0], np.column_stack([counts.below, counts.up_to]).ravel(), [counts.scored, counts.total]])
+            np.concatenate(
+                [[0], np.column_stack([counts.below, counts.up_to]).ravel(), [counts.scored, counts.total]]
+            )
             for counts in (self.genuine_counts, self.impostor_counts)
         )
         return impostor / (self.impostor or np.nan), (self.genuine - genuine) / (self.genuine or np.nan)
@@ -88,8 +91,53 @@ class Verification:
         allowed = int(Fraction(str(fmr)) * self.impostor)  # in floats, 0.29 * 100 is under 29
         if not (allowed and self.genuine):
             return None
-        within = int(np.searchsorted(self.impostor_counts.up_to, allowed, "right"))
+        return self._fnmr_allowing(allowed)
+
+    def _fnmr_allowing(self, false_matches: int) -> float:
+        within = int(np.searchsorted(self.impostor_counts.up_to, false_matches, "right"))
         return float(self.fnmr[within - 1]) if within else 1.0
+
+    @property
+    def zero_fmr(self) -> float | None:
+        """The lowest FNMR without a false match. It is also the share of genuine scores that overlap the impostors."""
+        return self._fnmr_allowing(0) if self.genuine and self.impostor else None
+
+    @property
+    def zero_fnmr(self) -> float | None:
+        """The lowest FMR without a false non-match."""
+        fmr, fnmr = self.curve
+        return float(fmr[np.argmax(fnmr == 0)]) if self.genuine and self.impostor else None
+
+    @property
+    def auc(self) -> float | None:
+        """The chance that a genuine pair scores lower than an impostor pair, ties counting half."""
+        fmr, fnmr = self.curve
+        return float(1 - np.trapezoid(fnmr, fmr)) if self.genuine and self.impostor else None
+
+    @property
+    def d_prime(self) -> float | None:
+        """The gap between the means of the scored pairs, over the root of their mean variance."""
+        genuine, impostor = self.genuine_counts.moments, self.impostor_counts.moments
+        if not (genuine.size and impostor.size):
+            return None
+        spread = math.sqrt((genuine.squares / genuine.size + impostor.squares / impostor.size) / 2)
+        return (
+            _settled((impostor.mean - genuine.mean) / spread) if spread > 1e-12 * abs(genuine.mean) else None
+        )
+
+    @property
+    def overlap(self) -> float | None:
+        """The area that the two distributions share, on a histogram of at most 64 bins."""
+        genuine, impostor = self.genuine_counts, self.impostor_counts
+        if not (genuine.scored and impostor.scored):
+            return None
+        both = genuine.histogram + impostor.histogram
+        starts = np.arange(0, len(both.counts), math.ceil(len(both.counts) / 64))
+        shares = [
+            np.add.reduceat(counts.histogram.on_grid_of(both), starts) / counts.scored
+            for counts in (genuine, impostor)
+        ]
+        return float(np.minimum(*shares).sum())
 
     @property
     def scored_only(self) -> "Verification":
@@ -101,6 +149,9 @@ class Verification:
         """The headline figures, as JSON holds them."""
         return {
             **self._rates(),
+            **{name: getattr(self, name) for name in ("zero_fmr", "zero_fnmr", "auc", "d_prime", "overlap")},
+            **_mean_and_deviation("genuine", self.genuine_counts.moments),
+            **_mean_and_deviation("impostor", self.impostor_counts.moments),
             "unscored_genuine": self.genuine - self.genuine_counts.scored,
             "unscored_impostor": self.impostor - self.impostor_counts.scored,
             "scored_only": self.scored_only._rates(),
@@ -113,3 +164,16 @@ class Verification:
 
     def __repr__(self) -> str:
         return f"Verification({', '.join(f'{name}={value}' for name, value in self._rates().items())})"
+
+
+def _mean_and_deviation(kind: str, moments: Moments) -> dict[str, float | None]:
+    size, mean, squares = moments
+    return {
+        f"{kind}_mean": _settled(mean) if size else None,
+        f"{kind}_std": _settled(math.sqrt(squares / size)) if size else None,
+    }
+
+
+def _settled(value: float) -> float | None:
+    """Without the last digits, which depend on the order in which blocks were added."""
+    return float(f"{value:.9g}") if math.isfinite(value) else None

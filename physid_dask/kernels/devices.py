@@ -1,6 +1,8 @@
 """Telling arrays on a GPU from arrays in memory, and moving them."""
 
+import contextlib
 import sys
+import threading
 from types import ModuleType
 from typing import Any, Literal, TypeAlias
 
@@ -14,6 +16,32 @@ Device = Literal["cpu", "gpu"]
 
 OLDEST_GPU = 80
 """The compute capability that brought one-bit AND products to the tensor cores."""
+GPU_THREADS = 4
+"""Tasks at once on one GPU, so that reading, copying and writing overlap with its kernels."""
+
+_this_thread = threading.local()
+
+
+def module_for(device: Device) -> ModuleType:
+    return import_extra("cupy", "gpu") if device == "gpu" else np
+
+
+def own_stream(device: Device) -> contextlib.AbstractContextManager[Any]:
+    """On a GPU, queue this thread's work apart from that of the others."""
+    if device == "cpu":
+        return contextlib.nullcontext()
+    if not hasattr(_this_thread, "stream"):
+        _this_thread.stream = module_for(device).cuda.Stream(non_blocking=True)
+    return _this_thread.stream  # type: ignore[no-any-return]
+
+
+def synchronise(device: Device) -> None:
+    if device == "gpu":
+        module_for(device).cuda.get_current_stream().synchronize()
+
+
+def gpu_bytes() -> int:
+    return int(module_for("gpu").cuda.Device().mem_info[1])
 
 
 def on_gpu(array: Array) -> bool:
@@ -25,7 +53,7 @@ def module_of(array: Array) -> ModuleType:
 
 
 def to_device(array: np.ndarray, device: Device) -> Array:
-    return import_extra("cupy", "gpu").asarray(array) if device == "gpu" else array
+    return module_for(device).asarray(array)
 
 
 def to_host(array: Array) -> np.ndarray:
@@ -34,7 +62,7 @@ def to_host(array: Array) -> np.ndarray:
 
 def count_gpus() -> int:
     """How many GPUs this process sees. It is an error if there is no usable one."""
-    cupy = import_extra("cupy", "gpu")
+    cupy = module_for("gpu")
     try:
         count = cupy.cuda.runtime.getDeviceCount()
         capability = min(int(cupy.cuda.Device(index).compute_capability) for index in range(count))

@@ -36,7 +36,7 @@ def best_turn(scores: Array, rotations: np.ndarray) -> Best:
     lowest = scores[0].copy()
     for layer in scores[1:]:
         xp.fmin(lowest, layer, out=lowest)
-    sizes = np.abs(np.where(rotations > 180, rotations - 360, rotations))
+    sizes = np.abs(np.where((rotations > 180) & (rotations[0] >= 0), rotations - 360, rotations))
     for index in np.argsort(sizes, kind="stable")[::-1]:
         xp.copyto(first, np.int16(index), where=scores[index] == lowest)
     undoing = opposites(rotations)

@@ -42,7 +42,9 @@ class Codes(BitCodeComparer, ArrayMethod):
 
     def convert(self, rows: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         names = {"file": "code", "mask": "mask"}
-        return {names[option]: array.reshape(len(array), -1, array.shape[-1]) for option, array in rows.items()}
+        return {
+            names[option]: array.reshape(len(array), -1, array.shape[-1]) for option, array in rows.items()
+        }
 
 
 class Vectors(ArrayMethod):
@@ -59,7 +61,8 @@ class Vectors(ArrayMethod):
     metric: Literal["l1", "l2", "cosine", "circular"] = "l2"
     """circular takes sample x ring x angle, and gives the cosine distance at every turn."""
     quantise: Annotated[
-        tuple[float, float] | None, BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)
+        tuple[float, float] | None,
+        BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value),
     ] = None
     """LOW,HIGH: round this range to 256 levels, for the much faster integer L1."""
 
@@ -84,18 +87,22 @@ class Vectors(ArrayMethod):
         values = rows["file"]
         if self.quantise:
             low, high = self.quantise
-            levels = np.rint((np.where(np.isfinite(values), values, low) - np.float64(low)) * (255 / (high - low)))
+            levels = np.rint(
+                (np.where(np.isfinite(values), values, low) - np.float64(low)) * (255 / (high - low))
+            )
             if levels.size and not 0 <= levels.min() <= levels.max() <= 255:
                 raise InputError(f"{self.file} has values outside quantise={low:g},{high:g}")
             values = levels.astype(np.uint8)
         elif values.dtype != np.uint8:
             with np.errstate(over="ignore"):
-                values = values.astype(np.float32)
+                values = values.astype(np.float32, copy=False)
         return {"vector" if values.ndim == 2 else "polar": values}
 
     def failures(self, rows: Mapping[str, np.ndarray]) -> np.ndarray:
         values = rows["file"].reshape(len(rows["file"]), -1)
-        usable = (np.abs(values) <= np.finfo(np.float32).max).all(axis=1) if values.dtype.kind == "f" else True
+        usable = (
+            (np.abs(values) <= np.finfo(np.float32).max).all(axis=1) if values.dtype.kind == "f" else True
+        )
         return np.where(np.broadcast_to(usable, len(values)), "", "the vector holds NaN or infinity")
 
     def rotations(self, shapes: Mapping[str, tuple[int, ...]]) -> np.ndarray:

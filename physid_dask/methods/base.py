@@ -1,12 +1,16 @@
 """What every method is: typed options, an optional fit, `extract` and `compare`."""
 
+import inspect
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PrivateAttr
 
+from physid_dask.digest import digest
 from physid_dask.errors import InputError
 from physid_dask.kernels.devices import Array
 from physid_dask.kernels.turns import Best, best_turn
@@ -35,12 +39,18 @@ class Comparer(BaseModel, ABC):
     """Options that only `compare` reads, so that changing them keeps the templates."""
     dimensions: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     """Names for the axes of one sample's template arrays."""
+    source_digest: ClassVar[str] = ""
+    """Of the module that defines a user's class, as it was when imported."""
 
     _fitted: dict[str, np.ndarray] = PrivateAttr(default_factory=dict)
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
         cls.name = vars(cls).get("name", cls.__name__)
+        cls.source_digest = ""
+        if not cls.__module__.startswith("physid_dask."):
+            with suppress(OSError, TypeError, KeyError):  # typed at a prompt or in a notebook
+                cls.source_digest = digest(inspect.getsource(sys.modules[cls.__module__]))
 
     @property
     def fitted(self) -> Mapping[str, np.ndarray]:

@@ -6,7 +6,6 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from physid_dask.errors import InputError
 from physid_dask.kernels.devices import Array
 from physid_dask.kernels.turns import Best
 from physid_dask.methods.base import Comparer, Templates
@@ -24,13 +23,11 @@ class BitCodeComparer(Comparer):
     compare_options: ClassVar[tuple[str, ...]] = ("shifts",)
     dimensions: ClassVar = {"code": ("row", "byte"), "mask": ("row", "byte")}
 
-    shifts: int = Field(16, ge=0)
+    shifts: int = Field(16, ge=0, le=2048)
     """Try every circular shift from -shifts to shifts bits."""
 
     def rotations(self, shapes: Mapping[str, tuple[int, ...]]) -> np.ndarray:
         bits = 8 * shapes["code"][-1]
-        if 2 * self.shifts > bits:
-            raise InputError(f"shifts={self.shifts} is more than half a row of {bits} bits")
         return np.arange(-self.shifts, self.shifts + 1) * (360 / bits)
 
     def compare(self, probes: Templates, references: Templates) -> Array:

@@ -16,8 +16,10 @@ from physid_dask.errors import InputError, explain
 from physid_dask.methods.base import ArrayMethod, Comparer, Method
 
 BUILT_IN = {
+    "log": "physid_dask.methods.log.default:Log",
     "log-fingercode": "physid_dask.methods.log.fingercode:LogFingerCode",
     "log-gabor": "physid_dask.methods.log.gabor:LogGabor",
+    "keypoints": "physid_dask.methods.keypoints:Keypoints",
     "codes": "physid_dask.methods.arrays:Codes",
     "vectors": "physid_dask.methods.arrays:Vectors",
 }
@@ -25,7 +27,9 @@ ENTRY_POINTS = "physid_dask.methods"
 
 
 def known_methods() -> dict[str, str]:
-    return BUILT_IN | {point.name: point.value for point in entry_points(group=ENTRY_POINTS) if point.name not in BUILT_IN}
+    return BUILT_IN | {
+        point.name: point.value for point in entry_points(group=ENTRY_POINTS) if point.name not in BUILT_IN
+    }
 
 
 def find_class(name: str) -> type[Comparer]:
@@ -47,9 +51,7 @@ def make_methods(wanted: Sequence[Any], options: Mapping[str, Any]) -> list[Comp
 
     `options` holds `OPTION` for every method that has it, and `METHOD.OPTION`, which takes precedence.
     """
-    classes = [find_class(item) if isinstance(item, str) else item if inspect.isclass(item) else type(item) for item in wanted]
-    for item, cls in zip(wanted, classes, strict=True):
-        _check_class(item, cls)
+    classes = list(map(class_of, wanted))
     names = [cls.name.lower() for cls in classes]
     if len(set(names)) < len(names):
         raise InputError(f"method {max(names, key=names.count)} is named twice")
@@ -61,7 +63,9 @@ def make_methods(wanted: Sequence[Any], options: Mapping[str, Any]) -> list[Comp
         if not in_scope:
             raise InputError(f"option {key} is for {scope}, which is not a method of this job")
         if not (takers := [i for i in in_scope if option in classes[i].model_fields]):
-            offers = "; ".join(f"{classes[i].name} has {', '.join(classes[i].model_fields) or 'none'}" for i in in_scope)
+            offers = "; ".join(
+                f"{classes[i].name} has {', '.join(classes[i].model_fields) or 'none'}" for i in in_scope
+            )
             raise InputError(f"unknown option {option!r}: {offers}")
         for index in takers:
             settings[index][option] = options[key]
@@ -70,18 +74,28 @@ def make_methods(wanted: Sequence[Any], options: Mapping[str, Any]) -> list[Comp
 
 def make_method(cls: type[Comparer], options: Mapping[str, Any]) -> Comparer:
     try:
-        return cls(**{key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in options.items()})
+        return cls(
+            **{
+                key: os.fspath(value) if isinstance(value, os.PathLike) else value
+                for key, value in options.items()
+            }
+        )
     except ValidationError as error:
         raise InputError(f"method {cls.name}: {explain(error, 'option')}") from error
 
 
-def _check_class(item: Any, cls: Any) -> None:
+def class_of(item: Any) -> type[Comparer]:
+    """The method class that a name, a class or an instance stands for."""
+    cls = find_class(item) if isinstance(item, str) else item if inspect.isclass(item) else type(item)
     if not (inspect.isclass(cls) and issubclass(cls, Method | ArrayMethod)):
         raise InputError(f"method {item} is not a subclass of physid_dask.Method")
     if inspect.isabstract(cls):
         raise InputError(f"method {cls.name} does not define {' or '.join(sorted(cls.__abstractmethods__))}")
     if not re.fullmatch(r"[A-Za-z][\w-]*", cls.name) or cls.name.lower() == "samples":
-        raise InputError(f"{cls.name!r} cannot name a method: use letters, digits, - and _, and not 'samples'")
+        raise InputError(
+            f"{cls.name!r} cannot name a method: use letters, digits, - and _, and not 'samples'"
+        )
+    return cls
 
 
 def is_built_in(cls: type) -> bool:
@@ -89,19 +103,17 @@ def is_built_in(cls: type) -> bool:
 
 
 def code_digest(cls: type[Comparer]) -> str:
-    """The version of a built-in method; for a user's class, also the source of the modules it is written in."""
-    theirs = [base for base in cls.__mro__ if issubclass(base, Comparer) and not base.__module__.startswith("physid_dask.")]
-    versions = [base.version for base in cls.__mro__ if issubclass(base, Comparer) and (base is cls or is_built_in(base))]
-    return digest(cls.name, versions, *map(_source_of, theirs))
+    """The version of a built-in method; for a user's class, also its source."""
+    bases = [base for base in cls.__mro__ if issubclass(base, Comparer)]
+    versions = [base.version for base in bases if base is cls or is_built_in(base)]
+    theirs = [base for base in bases if not base.__module__.startswith("physid_dask.")]
+    return digest(cls.name, versions, *(base.source_digest or _pickled_functions(base) for base in theirs))
 
 
-def _source_of(cls: type) -> str | bytes:
-    try:
-        return inspect.getsource(sys.modules[cls.__module__])
-    except (OSError, TypeError, KeyError):  # typed at a prompt or in a notebook
-        import cloudpickle
+def _pickled_functions(cls: type) -> bytes:
+    import cloudpickle
 
-        return bytes(cloudpickle.dumps([member for member in vars(cls).values() if inspect.isfunction(member)]))
+    return bytes(cloudpickle.dumps([member for member in vars(cls).values() if inspect.isfunction(member)]))
 
 
 def template_digest(method: Comparer) -> str:
@@ -113,3 +125,20 @@ def template_digest(method: Comparer) -> str:
 
 def compare_digest(method: Comparer) -> str:
     return digest(method.model_dump(mode="json", include=set(method.compare_options)))
+
+
+def describe_methods() -> dict[str, Any]:
+    described = {}
+    for name in known_methods():
+        cls = class_of(name)
+        options = {
+            option: {"about": " ".join((field.description or "").split())}
+            | ({} if field.is_required() else {"default": field.default})
+            for option, field in cls.model_fields.items()
+        }
+        described[name] = {
+            "about": (inspect.getdoc(cls) or "").partition("\n")[0],
+            "gpu": cls.gpu,
+            "options": options,
+        }
+    return described

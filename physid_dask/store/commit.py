@@ -20,7 +20,7 @@ STEPS = ".steps.json"
 
 
 class Commit:
-    """The next state of some top-level groups. Whatever else lies in those groups is removed."""
+    """The next state of some groups. Whatever else lies in those groups is removed."""
 
     def __init__(self, root: str, replaced: list[str]) -> None:
         self.root, self.replaced = root, replaced
@@ -40,21 +40,26 @@ class Commit:
 
     def write_journal(self, record: Record) -> None:
         small = self.groups.files()
-        present = [f"{group}/{name}" for group in self.replaced for name in files.sizes_under(f"{self.root}/{group}")]
+        present = [
+            f"{group}/{name}" for group in self.replaced for name in files.sizes_under(f"{self.root}/{group}")
+        ]
         # Metadata goes first and returns last, so that no reader opens a half-published array.
         removed = [
             name
             for name in present
-            if name not in self._kept and (name.endswith(METADATA) or not (name in self._moves or name in small))
+            if name not in self._kept
+            and (name.endswith(METADATA) or not (name in self._moves or name in small))
         ]
         record.metadata = {
             name: known
             for name, known in record.metadata.items()
-            if name in self._kept or name.split("/")[0] not in self.replaced
+            if name in self._kept or not name.startswith(tuple(f"{group}/" for group in self.replaced))
         } | {name: digest(data) for name, data in small.items() if name.endswith(METADATA)}
         journal = io.BytesIO()
         with zipfile.ZipFile(journal, "w") as archive:
-            archive.writestr(STEPS, json.dumps({"removed": removed, "moves": self._moves, "groups": self.replaced}))
+            archive.writestr(
+                STEPS, json.dumps({"removed": removed, "moves": self._moves, "groups": self.replaced})
+            )
             for name, data in (small | {METADATA: record.to_bytes()}).items():
                 archive.writestr(name, data)
         files.sync_folder(f"{self.root}/{STAGED}")
@@ -97,7 +102,9 @@ def replay_journal(root: str) -> None:
     files.in_parallel(write, [name for name in small if not name.endswith(METADATA)])
     # Deepest first: a group becomes readable only once all its arrays are.
     for depth in sorted({name.count("/") for name in small}, reverse=True):
-        files.in_parallel(write, [name for name in small if name.endswith(METADATA) and name.count("/") == depth])
+        files.in_parallel(
+            write, [name for name in small if name.endswith(METADATA) and name.count("/") == depth]
+        )
     files.write(f"{root}/{METADATA}", record)
     files.in_parallel(files.sync_folder, {root, *folders, *(folder.rsplit("/", 1)[0] for folder in folders)})
     files.remove(f"{root}/{JOURNAL}")

@@ -2,12 +2,12 @@
 
 import json
 import math
-from itertools import product
+from itertools import compress, product
 
 from physid_dask import files
 from physid_dask.digest import digest
 from physid_dask.errors import DamagedError
-from physid_dask.store.chunks import WORK, read_checked
+from physid_dask.store.chunks import STAGED, WORK, read_checked
 from physid_dask.store.record import METADATA, Record
 
 NOTED = f"{WORK}/damaged.json"
@@ -31,21 +31,34 @@ def find_damage(root: str, record: Record, *, thorough: bool) -> tuple[set[str],
             damaged.add(name)
         elif (node := json.loads(data))["node_type"] == "array":
             chunk_shape = node["chunk_grid"]["configuration"]["chunk_shape"]
-            grid = [range(math.ceil(size / chunk)) for size, chunk in zip(node["shape"], chunk_shape, strict=True)]
+            grid = [
+                range(math.ceil(size / chunk)) for size, chunk in zip(node["shape"], chunk_shape, strict=True)
+            ]
             folder = name.removesuffix(METADATA)
             chunks.extend([folder + "/".join(["c", *map(str, index)]) for index in product(*grid)])
-
-    def verify_chunk(name: str) -> None:
-        try:
-            read_checked(f"{root}/{name}")
-        except DamagedError:
-            damaged.add(name)
 
     files.in_parallel(read_metadata, record.metadata)
     damaged.update(name for name in chunks if not sizes.get(name))
     if verify:
-        files.in_parallel(verify_chunk, chunks)
+        damaged.update(_failing(root, chunks))
     return damaged, len(chunks) + len(record.metadata)
+
+
+def _failing(root: str, chunks: list[str]) -> list[str]:
+    def fails(name: str) -> bool:
+        try:
+            read_checked(f"{root}/{name}")
+        except DamagedError:
+            return True
+        return False
+
+    return list(compress(chunks, files.in_parallel(fails, chunks)))
+
+
+def discard_damaged_staging(root: str) -> None:
+    chunks = [f"{STAGED}/{name}" for name in files.names_in(f"{root}/{STAGED}") if "." not in name]
+    for name in _failing(root, chunks):
+        files.remove(f"{root}/{name}")
 
 
 def note_damage(root: str, damaged: set[str]) -> None:

@@ -25,7 +25,9 @@ class Groups:
         self._files: dict[str, Any] = {}
         self._store = MemoryStore(self._files)
 
-    def add_group(self, path: str, variables: Variables | None = None, attributes: Mapping[str, Any] | None = None) -> None:
+    def add_group(
+        self, path: str, variables: Variables | None = None, attributes: Mapping[str, Any] | None = None
+    ) -> None:
         zarr.create_group(self._store, path=path, attributes=dict(attributes or {}))
         for name, (dimensions, values) in (variables or {}).items():
             self.add_values(f"{path}/{name}", dimensions, values)
@@ -37,7 +39,13 @@ class Groups:
         self.add_array(path, dimensions, values.shape, chunks, dtype, **attributes)[...] = values
 
     def add_array(
-        self, path: str, dimensions: Sequence[str], shape: tuple[int, ...], chunks: tuple[int, ...], dtype: str, **attributes: Any
+        self,
+        path: str,
+        dimensions: Sequence[str],
+        shape: tuple[int, ...],
+        chunks: tuple[int, ...],
+        dtype: str,
+        **attributes: Any,
     ) -> zarr.Array:
         """An array's metadata, in the encoding that `chunks.write_chunk` writes."""
         return zarr.create_array(

@@ -41,7 +41,9 @@ class JobState(BaseModel):
             return time.time() - self.beat < LEASE_SECONDS
         try:
             process = psutil.Process(self.pid)
-            return abs(_start_of(process) - self.process_start) < 2 and process.status() != psutil.STATUS_ZOMBIE
+            return (
+                abs(_start_of(process) - self.process_start) < 2 and process.status() != psutil.STATUS_ZOMBIE
+            )
         except psutil.NoSuchProcess:
             return False
 
@@ -52,7 +54,9 @@ def _start_of(process: psutil.Process) -> float:
 
 
 def _newest_lock(root: str) -> int:
-    names = [name.removeprefix("lock.") for name in files.names_in(f"{root}/{WORK}") if name.startswith("lock.")]
+    names = [
+        name.removeprefix("lock.") for name in files.names_in(f"{root}/{WORK}") if name.startswith("lock.")
+    ]
     return max((int(name) for name in names if name.isdigit()), default=0)
 
 
@@ -95,7 +99,9 @@ class Lock:
                 )
             files.make_folder(f"{self.root}/{WORK}")
             with contextlib.suppress(FileExistsError):
-                files.write(lock_path(self.root, number + 1), self.job.model_dump_json().encode(), exclusive=True)
+                files.write(
+                    lock_path(self.root, number + 1), self.job.model_dump_json().encode(), exclusive=True
+                )
                 return number + 1
 
     def _save(self) -> None:
@@ -134,7 +140,9 @@ class Lock:
         self.stop_beating()
         cancelled = isinstance(error, CancelledError | KeyboardInterrupt)
         self.job.state = "cancelled" if cancelled else "failed"
-        self.job.error = None if cancelled else str(error) if isinstance(error, InputError | JobError) else repr(error)
+        self.job.error = (
+            None if cancelled else str(error) if isinstance(error, InputError | JobError) else repr(error)
+        )
         with contextlib.suppress(JobError, OSError):
             self.confirm()
             try:

@@ -13,12 +13,19 @@ from physid_dask.version import __version__
 FORMAT = 1
 METADATA = "zarr.json"
 Kept = Literal["rotations", "best", "none"]
+Keep = Literal["auto", "rotations", "best", "none"]
 
 
 class Axis(BaseModel):
     length: int
     digest: str
     """Of its samples' ids and keys, in order."""
+
+
+class AnalysisRecord(BaseModel):
+    settings: dict[str, Any]
+    is_current: bool = False
+    """Its group, METHOD/analyses/NAME, exists and is of the present scores and labels."""
 
 
 class MethodRecord(BaseModel):
@@ -38,7 +45,10 @@ class MethodRecord(BaseModel):
     axes: dict[str, Axis]
     keep: Kept
     keep_was_chosen: bool
+    exclude: str | None = None
+    """Pairs that share this column's value count nowhere."""
     summary: dict[str, Any]
+    analyses: dict[str, AnalysisRecord] = {}
 
 
 class Record(BaseModel):
@@ -53,7 +63,11 @@ class Record(BaseModel):
     """A digest of every other zarr.json, since zarr gives them no checksum."""
 
     def to_bytes(self) -> bytes:
-        group = {"zarr_format": 3, "node_type": "group", "attributes": {"physid": self.model_dump(mode="json")}}
+        group = {
+            "zarr_format": 3,
+            "node_type": "group",
+            "attributes": {"physid": self.model_dump(mode="json")},
+        }
         return json.dumps(group, indent=1).encode()
 
 

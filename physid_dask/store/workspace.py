@@ -57,13 +57,15 @@ def locked(root: str, mode: int) -> Iterator[Lock]:
 
 
 class Workspace:
-    def __init__(self, root: str, *, thorough: bool = False) -> None:
-        self.root = root
+    def __init__(self, root: str, *, thorough: bool = False, writable: bool = True) -> None:
+        self.root, self.writable = root, writable
         self.record = Record() if is_vacant(root) else read_record(root)
         self.damaged = noted_damage(root)
         if self.record.methods:
             self.damaged |= find_damage(root, self.record, thorough=thorough)[0]
-        self.staged = {f"{STAGED}/{name}": size for name, size in files.sizes_under(f"{root}/{STAGED}").items()}
+        self.staged = {
+            f"{STAGED}/{name}": size for name, size in files.sizes_under(f"{root}/{STAGED}").items()
+        }
 
     def is_whole(self, chunks: ChunkSet) -> bool:
         """Whether published chunks are undamaged, or staged ones all written."""

@@ -1,0 +1,1 @@
+"""The functions that `physid_dask` exports."""

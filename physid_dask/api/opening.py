@@ -1,0 +1,77 @@
+"""A store as an xarray DataTree."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from xarray.backends import BackendArray
+from xarray.core import indexing
+
+from physid_dask import files
+from physid_dask.engine.stored import StoredMethod, is_rebuildable
+from physid_dask.engine.tiles import BEST, BEST_ROTATION, SCORE
+from physid_dask.methods.registry import class_of
+from physid_dask.store.finished import finished_record
+from physid_dask.store.groups import StrictStore, open_zarr_store
+
+PAIR = ("probe", "reference")
+
+
+def open(store: str | os.PathLike[str], *, methods: Sequence[Any] = ()) -> xr.DataTree:
+    """The finished results of a store, lazily.
+
+    Scores that were not kept are computed from the templates when a selection is read. For a method of
+    your own that needs its class, or `module:Class`, in `methods`.
+    """
+    root = files.resolve(store)
+    record = finished_record(root)
+    classes = {cls.name: cls for cls in map(class_of, methods)}
+    zarr_store = StrictStore(open_zarr_store(root))
+    groups = {"samples": _open_group(zarr_store, "samples")}
+    for name, method in record.methods.items():
+        groups[name] = xr.Dataset(attrs={"options": method.options, "keep": method.keep})
+        for part in ("templates", "scores", "metrics", *(["fit"] if method.fit_key else [])):
+            groups[f"{name}/{part}"] = _open_group(
+                zarr_store, f"{name}/{part}", lazy=part in ("templates", "scores")
+            )
+        if name in classes or is_rebuildable(record, name):
+            _add_computed(groups[f"{name}/scores"], StoredMethod(root, record, name, classes.get(name)))
+    return xr.DataTree.from_dict(groups)
+
+
+def _open_group(zarr_store: Any, group: str, *, lazy: bool = False) -> xr.Dataset:
+    dataset = xr.open_zarr(zarr_store, group=group, consolidated=False, zarr_format=3, chunks=None)
+    # Labels stay out of Dask, which cannot index by them.
+    for name, variable in dataset.data_vars.items():
+        if lazy and name not in ("failure", "key"):
+            dataset[name] = variable.variable.chunk(
+                dict(zip(variable.dims, variable.encoding["chunks"], strict=True))
+            )
+    return dataset
+
+
+class _Computed(BackendArray):
+    """Computes exactly the cells that are asked for."""
+
+    def __init__(self, method: StoredMethod, array: str, shape: tuple[int, ...]) -> None:
+        self._method, self._array, self.shape, self.dtype = method, array, shape, np.dtype(np.float32)
+
+    def __getitem__(self, key: Any) -> Any:
+        return indexing.explicit_indexing_adapter(
+            key, self.shape, indexing.IndexingSupport.OUTER, self._cells
+        )
+
+    def _cells(self, key: tuple[Any, ...]) -> np.ndarray:
+        chosen = [np.arange(size)[part] for size, part in zip(self.shape, key, strict=True)]
+        *turns, probes, references = map(np.atleast_1d, chosen)
+        cells = self._method.compute(self._array, probes, references, *turns)
+        return cells.reshape([len(indices) for indices in chosen if np.ndim(indices)])
+
+
+def _add_computed(scores: xr.Dataset, method: StoredMethod) -> None:
+    for array, dimensions in ((SCORE, ("rotation", *PAIR)), (BEST, PAIR), (BEST_ROTATION, PAIR)):
+        if array not in scores:
+            computed = _Computed(method, array, tuple(scores.sizes[name] for name in dimensions))
+            scores[array] = xr.Variable(dimensions, indexing.LazilyIndexedArray(computed))

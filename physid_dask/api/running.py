@@ -1,0 +1,110 @@
+"""Running a job, or working out what it would cost."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from physid_dask import files
+from physid_dask.api.display import TerminalProgress
+from physid_dask.engine.gallery import assign_roles
+from physid_dask.engine.pipeline import run_job
+from physid_dask.engine.plan import Request
+from physid_dask.engine.profile import Profile, load_profile
+from physid_dask.engine.progress import Progress
+from physid_dask.errors import InputError
+from physid_dask.job import Job, load_job
+from physid_dask.kernels.devices import count_gpus
+from physid_dask.methods.base import ArrayMethod, Method
+from physid_dask.methods.registry import find_class, known_methods, make_methods
+from physid_dask.report.page import render_report, report_path
+from physid_dask.samples.manifest import read_manifest
+from physid_dask.store.record import read_record
+from physid_dask.store.workspace import is_vacant
+
+Source = str | os.PathLike[str] | None
+
+
+@dataclass(frozen=True)
+class Result:
+    store: str
+    report: str | None
+    methods: dict[str, dict[str, Any]]
+    """The rates of each method, as `--json` prints them."""
+    computed: dict[str, int]
+    """The templates and pairs that this call computed rather than reused."""
+    duplicates: list[list[str]]
+    """Groups of ids with identical content."""
+
+    def open(self, **options: Any) -> Any:
+        from physid_dask.api.opening import open
+
+        return open(self.store, **options)
+
+
+def run(source: Source = None, /, *, client: Any = None, progress: bool = True, **settings: Any) -> Result:
+    """Run a job to its end, reusing all that its store already holds.
+
+    `source` is a manifest, a folder of subjects or a job file. `settings` are those of a job file
+    (`method`, `out`, `options`, `keep`, `by`, `device`, ...) and override it. With `client`, tasks run
+    on that Dask cluster.
+    """
+    job = load_job(source, settings)
+    with _prepared(job, client, progress) as (request, profile, shown):
+
+        def finish() -> None:
+            if job.report:
+                render_report(request.root, read_record(request.root), report_path(request.root))
+
+        record, computed = run_job(request, profile, client, job.device, shown, finish)
+    methods = {method.name: record.methods[method.name].summary for method in request.methods}
+    return Result(
+        request.root, report_path(request.root) if job.report else None, methods, computed, record.duplicates
+    )
+
+
+def estimate(source: Source = None, /, *, progress: bool = True, **settings: Any) -> dict[str, Any]:
+    """The pairs, disk, memory and time that `run` would need. It times a few samples on this machine."""
+    from physid_dask.engine.estimate import estimate_job
+
+    job = load_job(source, settings)
+    if job.device == "gpu":
+        count_gpus()
+    with _prepared(job, None, progress) as (request, profile, shown):
+        return estimate_job(request, profile, job.device, shown)
+
+
+@contextmanager
+def _prepared(job: Job, client: Any, progress: bool) -> Iterator[tuple[Request, Profile, Progress]]:
+    """Check all that can be checked before the store is touched."""
+    root, profile = files.resolve(job.out), load_profile(job.cluster)
+    profile.allow_unencrypted |= job.allow_unencrypted
+    if client is not None and job.cluster != "local":
+        raise InputError("give either a client or a cluster, not both")
+    if profile.kind == "scheduler":
+        profile.check_encrypted(profile.scheduler_address())
+    if any(files.is_remote(str(path)) for path in (root, job.data, *job.options.values())):
+        profile.check_s3_endpoint()
+    if not job.method:
+        raise InputError(
+            f"name a method with --method. For this data there are: {', '.join(_suitable(job.data))}"
+        )
+    methods = make_methods(job.method, job.options)
+    if job.device == "gpu":
+        if without := [method.name for method in methods if not method.gpu]:
+            raise InputError(f"method {without[0]} has no GPU kernel; run it with --device cpu")
+        if client is None and profile.kind in ("local", "threads"):
+            count_gpus()
+    is_vacant(root)
+    manifest = read_manifest(job.data, need_files=any(isinstance(method, Method) for method in methods))
+    if any(map(files.is_remote, manifest.paths or ())):
+        profile.check_s3_endpoint()
+    roles = assign_roles(manifest, job.probes, job.references, job.train, job.by, job.exclude)
+    with closing(TerminalProgress() if progress else Progress()) as shown:
+        yield Request(root, manifest, roles, methods, job.keep, job.top, job.refit, job.drop), profile, shown
+
+
+def _suitable(data: str) -> list[str]:
+    kind = Method if "path" in read_manifest(data, need_files=False).columns else ArrayMethod
+    return [name for name in known_methods() if issubclass(find_class(name), kind)]

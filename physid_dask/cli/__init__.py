@@ -1,0 +1,52 @@
+"""The `physid` command: parse, call the public API, print. Imports wait until a command needs them."""
+
+import signal
+import sys
+
+import typer
+
+from physid_dask.cli import analyses, jobs, scores, stores
+from physid_dask.errors import InputError, JobError, printable
+from physid_dask.version import __version__
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"physid-dask {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _physid(
+    version: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version."),
+) -> None:
+    """Recognise things by their own surface: templates, all-pairs scores and error rates, on Dask."""
+
+
+app.command("run")(jobs.run)
+app.command("submit", help="As run, but detached from the terminal.")(jobs.run)
+for _command in (
+    jobs.demo,
+    jobs.methods,
+    stores.status,
+    stores.cancel,
+    stores.check,
+    stores.report,
+    stores.identify,
+):
+    app.command()(_command)
+for _command in (analyses.analyse, scores.metrics, scores.export):
+    app.command()(_command)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="physid")
+    except (InputError, JobError, OSError) as error:
+        print(f"physid: {printable(error)}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,196 @@
+"""The commands that start jobs."""
+
+import shlex
+import sys
+from dataclasses import asdict
+from datetime import timedelta
+from typing import Annotated, Any
+
+import typer
+
+import physid_dask as pid
+from physid_dask.cli.output import AsJson, print_json, print_results, print_table, say, stdout_reserved
+from physid_dask.errors import CancelledError, InputError, some_of
+
+
+def _option(name: str, metavar: str, help: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=help, show_default=False)
+
+
+def run(
+    context: typer.Context,
+    source: Annotated[
+        str, typer.Argument(metavar="DATA|JOB.toml", help="A manifest, a folder of subjects or a job file.")
+    ],
+    method: Annotated[
+        list[str] | None,
+        _option("--method", "NAME", "A name from `physid methods`, or module:Class. Repeatable."),
+    ] = None,
+    out: Annotated[
+        str | None, _option("--out", "STORE", "The zarr store to make or bring up to date.")
+    ] = None,
+    data: Annotated[str | None, _option("--data", "DATA", "Other data for a job file.")] = None,
+    options: Annotated[
+        list[str] | None, _option("--set", "[METHOD.]OPTION=VALUE", "Set a method's option. Repeatable.")
+    ] = None,
+    keep: Annotated[
+        str | None, _option("--keep", "auto|rotations|best|none", "Which scores to store.")
+    ] = None,
+    probes: Annotated[str | None, _option("--probes", "COL=A,B", "Which samples are probes.")] = None,
+    references: Annotated[
+        str | None, _option("--references", "COL=A,B", "Which samples are references.")
+    ] = None,
+    train: Annotated[
+        str | None, _option("--train", "COL=A,B", "Which samples a method is fitted on.")
+    ] = None,
+    by: Annotated[
+        str | None, _option("--by", "COL", "Also give rates for each pair of this column's values.")
+    ] = None,
+    exclude: Annotated[
+        str | None, _option("--exclude", "COL", "Leave out pairs that share this column's value.")
+    ] = None,
+    top: Annotated[int | None, _option("--top", "K", "Candidates to store for each probe (10).")] = None,
+    refit: Annotated[
+        bool, typer.Option("--refit", help="Fit again, though the training samples are the same.")
+    ] = False,
+    drop: Annotated[
+        list[str] | None, _option("--drop", "NAME", "Delete this method from the store. Repeatable.")
+    ] = None,
+    cluster: Annotated[
+        str | None,
+        _option("--cluster", "WHERE", "local, threads, an address, a scheduler file or PROFILE.toml."),
+    ] = None,
+    allow_unencrypted: Annotated[
+        bool, typer.Option("--allow-unencrypted", help="Accept a plain connection to another host.")
+    ] = False,
+    device: Annotated[str | None, _option("--device", "cpu|gpu", "Where scores are computed.")] = None,
+    no_report: Annotated[bool, typer.Option("--no-report", help="Write no HTML report.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only estimate pairs, disk, memory and time.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Compute templates, scores and rates, reusing what the store already holds."""
+    settings: dict[str, Any] = {
+        "method": method or None,
+        "out": out,
+        "data": data,
+        "options": dict(map(_assignment, options or ())),
+        "keep": keep,
+        "probes": probes,
+        "references": references,
+        "train": train,
+        "by": by,
+        "exclude": exclude,
+        "top": top,
+        "refit": refit or None,
+        "drop": drop or None,
+        "cluster": cluster,
+        "allow_unencrypted": allow_unencrypted or None,
+        "device": device,
+        "report": False if no_report else None,
+    }
+    if dry_run:
+        _estimate(source, settings, as_json)
+    elif context.info_name == "submit":
+        _submit(source, settings, as_json)
+    else:
+        _run(source, settings, as_json)
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    option, equals, value = text.partition("=")
+    if not (equals and option.strip()):
+        raise InputError(f"--set takes OPTION=VALUE, not {text!r}")
+    return option.strip(), value
+
+
+def _run(source: str, settings: dict[str, Any], as_json: bool) -> None:
+    from physid_dask.report.results import StoredResults
+    from physid_dask.store.record import read_record
+
+    try:
+        with stdout_reserved():
+            result = pid.run(source, **settings)
+    except KeyboardInterrupt:
+        raise CancelledError("interrupted; running the job again resumes it") from None
+    if as_json:
+        print_json(asdict(result))
+        return
+    print_results(result.methods)
+    record = read_record(result.store)
+    for name in result.methods:
+        if failures := StoredResults(result.store, name, record.methods[name]).failures():
+            say(f"{name} failed on {some_of([f'{sample} ({reason})' for sample, reason in failures], 10)}")
+    say(f"Computed {result.computed['templates']:,} templates and {result.computed['pairs']:,} pairs.")
+    say(f"Store:  {result.store}")
+    if result.report:
+        say(f"Report: {result.report}")
+
+
+def _submit(source: str, settings: dict[str, Any], as_json: bool) -> None:
+    from physid_dask import files
+    from physid_dask.cli.detach import detach
+    from physid_dask.job import load_job
+
+    root = files.resolve(load_job(source, settings).out)
+    started = detach(sys.argv[sys.argv.index("submit") + 1 :], root)
+    if as_json:
+        print_json(started)
+    else:
+        say(
+            f"The job is {started['state']}, as process {started['pid']}. See: physid status {shlex.quote(root)}"
+        )
+
+
+def _estimate(source: str, settings: dict[str, Any], as_json: bool) -> None:
+    from rich.filesize import decimal
+
+    with stdout_reserved():
+        cost = pid.estimate(source, **settings)
+    if as_json:
+        print_json(cost)
+        return
+    free = "" if cost["free_bytes"] is None else f" of {decimal(cost['free_bytes'])} free"
+    say(f"Pairs:  {cost['pairs']:,} to compute")
+    say(
+        f"Disk:   up to {decimal(cost['disk_bytes'])}{free}{'' if cost['fits_disk'] else ', so the job would be refused'}"
+    )
+    say(
+        f"Memory: about {decimal(cost['worker_memory_bytes'])} a worker, {decimal(cost['client_memory_bytes'])} in the client"
+    )
+    say(
+        f"Time:   about {timedelta(seconds=round(cost['seconds']))} on {cost['workers']} workers like this machine's"
+    )
+
+
+def demo(
+    kind: Annotated[str, typer.Argument(metavar="[logs]")] = "logs",
+    out: Annotated[
+        str, typer.Option(metavar="DIR", help="For the photos, the store and the report.")
+    ] = "physid-demo",
+) -> None:
+    """Generate synthetic samples and take them to a report."""
+    from physid_dask.api.demo import prepare_demo
+
+    _run(prepare_demo(kind, out), {}, as_json=False)
+    say("These figures are from synthetic data.")
+
+
+def methods(as_json: AsJson = False) -> None:
+    """List the methods and their options."""
+    from physid_dask.methods.registry import describe_methods
+
+    described = describe_methods()
+    if as_json:
+        print_json(described)
+        return
+    for name, method in described.items():
+        say(f"{name}: {method['about']}")
+        rows = [
+            [option, "required" if "default" not in entry else str(entry["default"]), entry["about"]]
+            for option, entry in method["options"].items()
+        ]
+        if rows:
+            print_table(["Option", "Default", "Meaning"], rows, 3)
+        print()

@@ -1,0 +1,68 @@
+"""What the commands print on standard output."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+
+from physid_dask.errors import printable
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+Store = Annotated[str, typer.Argument(metavar="STORE")]
+
+
+@contextmanager
+def stdout_reserved() -> Iterator[None]:
+    """Send whatever a method or a worker process prints to standard error."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value))
+
+
+def say(line: object) -> None:
+    print(printable(line))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int) -> None:
+    """The first columns are text, and the rest numbers. No cell is ever cut short."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    columns = (
+        Column(heading, justify="left" if index < text_columns else "right")
+        for index, heading in enumerate(headings)
+    )
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for row in rows:
+        table.add_row(*map(printable, row))
+    Console(markup=False, highlight=False, emoji=False, width=10_000).print(table)
+
+
+def print_results(summaries: dict[str, dict[str, Any]]) -> None:
+    from physid_dask.report.wording import HEADINGS, footnotes, result_rows
+
+    headings = [heading.replace(" at ", " at\n") for heading in HEADINGS]
+    print_table(
+        ["Method", "Pairs", *headings],
+        [[name, pairs, *cells] for name, pairs, cells in result_rows(summaries)],
+        2,
+    )
+    print()
+    for name, summary in summaries.items():
+        for note in footnotes(name, summary):
+            say(note)

@@ -1,0 +1,1 @@
+"""Planning a job and running its stages as Dask tasks. See docs/architecture.md."""

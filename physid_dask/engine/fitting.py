@@ -1,0 +1,58 @@
+"""What a method learns from the training samples. It stays frozen until they change."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from physid_dask.digest import digest
+from physid_dask.engine.extraction import fit
+from physid_dask.engine.gallery import Gallery
+from physid_dask.engine.inputs import FileInput
+from physid_dask.engine.runner import Runner
+from physid_dask.errors import DamagedError, InputError
+from physid_dask.methods.base import Method
+from physid_dask.methods.registry import template_digest
+from physid_dask.store.groups import read_values
+from physid_dask.store.record import METADATA
+from physid_dask.store.workspace import Workspace, load_arrays, save_arrays
+
+
+def needs_fit(method: object) -> bool:
+    return isinstance(method, Method) and type(method).fit is not Method.fit
+
+
+def stored_fit(root: str, metadata: dict[str, str], name: str) -> dict[str, np.ndarray]:
+    paths = [path.removesuffix(f"/{METADATA}") for path in metadata if path.startswith(f"{name}/fit/")]
+    return {path.rsplit("/", 1)[1]: read_values(root, path) for path in paths if path != f"{name}/fit"}
+
+
+def fitted(
+    method: Method,
+    source: FileInput,
+    keys: np.ndarray,
+    gallery: Gallery,
+    workspace: Workspace,
+    runner: Runner,
+    refit: bool,
+) -> tuple[Method, str]:
+    """The method with its fit, and the key of what it was fitted on."""
+    if not len(gallery.training):
+        raise InputError(f"method {method.name} is fitted: name its training samples with --train COL=A,B")
+    # In order of subject and content, so that neither the order of rows nor their ids matter.
+    subjects = gallery.columns["subject"]
+    training = sorted(
+        (str(subjects[at]), keys[at].decode(), int(gallery.rows[at])) for at in gallery.training
+    )
+    key = digest(template_digest(method), [entry[:2] for entry in training])
+    record = workspace.record.methods.get(method.name)
+    if record and record.fit_key == key and not refit and workspace.group_is_whole(f"{method.name}/fit"):
+        with suppress(DamagedError):
+            return method.with_fit(stored_fit(workspace.root, workspace.record.metadata, method.name)), key
+    with suppress(DamagedError):
+        return method.with_fit(load_arrays(workspace.scratch(key))), key
+    request = (method, [source.sample(row) for *_, row in training], [subject for subject, *_ in training])
+    runner.begin(f"fitting {method.name}", len(training), "samples")
+    ((_, arrays),) = runner.map(fit, [request], [len(training)])
+    if workspace.writable:
+        save_arrays(workspace.scratch(key), arrays)
+    return method.with_fit(arrays), key

@@ -1,0 +1,125 @@
+"""Where a job runs: what `--cluster` and a profile file can say."""
+
+import ipaddress
+import json
+import os
+import tomllib
+from typing import Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from physid_dask import files
+from physid_dask.errors import InputError, explain
+
+
+class Tls(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    ca_file: str
+    cert: str
+    key: str
+
+
+class Profile(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    kind: Literal["local", "threads", "scheduler", "ssh", "slurm"] = "local"
+    workers: int | None = Field(None, ge=1)
+    threads: int | None = Field(None, ge=1)
+    address: str | None = None
+    scheduler_file: str | None = None
+    tls: Tls | None = None
+    allow_unencrypted: bool = False
+    wait: float | None = Field(None, gt=0)
+    """Seconds to wait while there is no worker."""
+    share: Literal["owner", "group"] = "owner"
+    options: dict[str, Any] = {}
+    """Passed on to the class that starts an SSH or SLURM cluster."""
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        named = [value for value in (self.address, self.scheduler_file) if value]
+        if named and "kind" not in self.model_fields_set:
+            self.kind = "scheduler"
+        if len(named) != (self.kind == "scheduler"):
+            raise ValueError('kind = "scheduler", and no other kind, takes one of address and scheduler_file')
+        return self
+
+    @property
+    def store_mode(self) -> int:
+        return 0o770 if self.share == "group" else 0o700
+
+    def scheduler_address(self) -> str:
+        address = self.address
+        if self.scheduler_file:
+            try:
+                address = json.loads(files.read(self.scheduler_file))["address"]
+            except (OSError, ValueError, KeyError, TypeError) as error:
+                raise InputError(f"{self.scheduler_file} is not a Dask scheduler file: {error!r}") from error
+        address = str(address)
+        return address if "://" in address else f"{'tls' if self.tls else 'tcp'}://{address}"
+
+    def check_encrypted(self, url: str) -> None:
+        parts = urlsplit(url)
+        if parts.scheme not in ("tls", "wss", "https", "inproc") and not (
+            self.allow_unencrypted or is_loopback(parts.hostname)
+        ):
+            raise InputError(
+                f"the connection to {url} would not be encrypted. Use TLS (see cluster/README.md), "
+                "or accept that with --allow-unencrypted"
+            )
+
+    def check_s3_endpoint(self) -> None:
+        if endpoint := os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"):
+            self.check_encrypted(endpoint)
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def read_toml(path: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(files.read(path).decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text") from error
+    except tomllib.TOMLDecodeError as error:
+        hint = (
+            ". Write paths with / or in 'single quotes'" if "\\" in str(error) or "hex" in str(error) else ""
+        )
+        raise InputError(f"{path}: {error}{hint}") from error
+
+
+def is_file_name(cluster: str) -> bool:
+    return cluster not in ("local", "threads") and (
+        cluster.lower().endswith((".toml", ".json")) or ":" not in cluster
+    )
+
+
+def load_profile(cluster: str) -> Profile:
+    """From `local`, `threads`, an address, a scheduler file or a profile file."""
+    if not is_file_name(cluster):
+        return Profile(address=cluster) if ":" in cluster else Profile.model_validate({"kind": cluster})
+    path = files.resolve(cluster)
+    if not files.is_file(path):
+        raise InputError(f"cluster {cluster!r} is not local, threads, an address or an existing file")
+    if not path.lower().endswith(".toml"):
+        return Profile(scheduler_file=path)
+    try:
+        profile = Profile.model_validate(read_toml(path))
+    except ValidationError as error:
+        raise InputError(f"{path}: {explain(error, 'setting')}") from error
+    folder = os.path.dirname(path)
+    if profile.scheduler_file:
+        profile.scheduler_file = files.resolve(profile.scheduler_file, folder)
+    for name, file in profile.tls or ():
+        setattr(profile.tls, name, file := files.resolve(file, folder))
+        if not files.is_file(file):
+            raise InputError(f"{path}: tls.{name} {file} does not exist")
+    return profile

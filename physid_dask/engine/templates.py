@@ -1,0 +1,195 @@
+"""The template stage: which chunks stand, which must be made, and making them."""
+
+from collections import defaultdict
+from functools import partial
+
+import numpy as np
+
+from physid_dask import files
+from physid_dask.digest import digest
+from physid_dask.engine.axes import ABSENT, SampleAxis
+from physid_dask.engine.extraction import (
+    Outcome,
+    TemplateChunk,
+    copy_rows,
+    extract_each,
+    fill_chunks,
+    layout_of,
+)
+from physid_dask.engine.gallery import Gallery
+from physid_dask.engine.inputs import ArrayInput, FileInput
+from physid_dask.engine.rows import FAILURE, TemplateRows
+from physid_dask.engine.runner import Runner
+from physid_dask.errors import InputError, some_of
+from physid_dask.methods.base import ArrayMethod, Comparer, Method
+from physid_dask.methods.registry import template_digest
+from physid_dask.samples.sample import Sample
+from physid_dask.store.chunks import ArrayLayout, ChunkSet
+from physid_dask.store.record import MethodRecord
+from physid_dask.store.workspace import Workspace
+
+FILES_IN_A_CHUNK = 8
+"""Few, since one task extracts them all. The same for every method, so that they can share work."""
+CHUNK_BYTES = 4 * 2**20
+CRASHED = "it crashed the worker's process"
+
+
+def template_key(method: Comparer) -> str:
+    fit = sorted(method.fitted.items())
+    return digest(template_digest(method), *(part for entry in fit for part in entry))
+
+
+class TemplatePlan:
+    def __init__(
+        self,
+        method: Comparer,
+        source: FileInput | ArrayInput,
+        axis: SampleAxis,
+        gallery: Gallery,
+        workspace: Workspace,
+        runner: Runner,
+    ) -> None:
+        self.method, self.source, self.axis, self.key = method, source, axis, template_key(method)
+        self._gallery, self._workspace = gallery, workspace
+        self.group = f"{method.name}/templates"
+        record = workspace.record.methods.get(method.name)
+        self._stored: MethodRecord | None = record if record and record.template_key == self.key else None
+        self._known: dict[int, Outcome] = {}
+        self.layout = self._stored.templates if self._stored else self._learn_layout(runner)
+        self.sample_bytes = sum(array.cell_bytes for array in self.layout.values())
+        self.size = FILES_IN_A_CHUNK
+        if isinstance(source, ArrayInput):
+            self.size = min(512, 2 ** max(0, (CHUNK_BYTES // self.sample_bytes).bit_length() - 1))
+        self.stripes = axis.stripes(self.size)
+        self._stored_at = self._undamaged_positions()
+        self.chunks = [self._place(index, stripe) for index, stripe in enumerate(self.stripes)]
+        self.missing = [index for index, chunks in enumerate(self.chunks) if not workspace.is_whole(chunks)]
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: array.after for name, array in self.layout.items() if name != FAILURE}
+
+    def _learn_layout(self, runner: Runner) -> dict[str, ArrayLayout]:
+        """From the first sample that gives a template. Its outcome is kept for its chunk."""
+        if isinstance(self.method, ArrayMethod) and isinstance(self.source, ArrayInput):
+            block = self.method.convert(self.source.read(np.arange(1)))
+            return layout_of({name: array[0] for name, array in block.items()})
+        runner.begin(f"first template of {self.method.name}", 1, "samples")
+        for position in range(len(self.axis)):
+            (outcome,) = extract_alone([self.request(position)], runner)
+            self._known[position] = outcome
+            if not isinstance(outcome, str):
+                return layout_of(outcome)
+        reasons = [f"{self._gallery.ids[position]} ({reason})" for position, reason in self._known.items()]
+        raise InputError(f"method {self.method.name} failed on every sample: {some_of(reasons, 3)}")
+
+    def request(self, position: int) -> tuple[Method, Sample]:
+        assert isinstance(self.method, Method)
+        assert isinstance(self.source, FileInput)
+        return self.method, self.source.sample(self._gallery.rows[position])
+
+    def _stored_chunks(self, index: int) -> ChunkSet:
+        assert self._stored
+        return ChunkSet(
+            self._workspace.root, self.group, self.layout, (index,), (self._stored.template_chunk,)
+        )
+
+    def _undamaged_positions(self) -> np.ndarray:
+        if not self._stored:
+            return np.full(len(self.axis), ABSENT)
+        holder = self.axis.stored_at // self._stored.template_chunk
+        lost = [
+            index
+            for index in np.unique(holder).tolist()
+            if not self._workspace.is_whole(self._stored_chunks(index))
+        ]
+        return np.where(np.isin(holder, lost), ABSENT, self.axis.stored_at)
+
+    def _place(self, index: int, stripe: slice) -> ChunkSet:
+        same_size = self._stored is not None and self._stored.template_chunk == self.size
+        if same_size and self._stored_at[stripe.start] != ABSENT and self.axis.is_in_place(stripe, self.size):
+            return self._stored_chunks(index)
+        key = digest(self.key, self.size, self.axis.keys[stripe])
+        return ChunkSet(self._workspace.root, self.group, self.layout, (index,), (self.size,), key)
+
+    def fresh_slots(self, index: int) -> np.ndarray:
+        return np.flatnonzero(self._stored_at[self.stripes[index]] == ABSENT)
+
+    @property
+    def to_compute(self) -> int:
+        return sum(len(self.fresh_slots(index)) for index in self.missing)
+
+    @property
+    def bytes_needed(self) -> int:
+        return self.sample_bytes * sum(
+            self.stripes[index].stop - self.stripes[index].start for index in self.missing
+        )
+
+    def work_for(self, index: int) -> TemplateChunk:
+        assert isinstance(self.method, Method)
+        start, stored_at = self.stripes[index].start, self._stored_at[self.stripes[index]]
+        slots, fresh = np.flatnonzero(stored_at != ABSENT), self.fresh_slots(index).tolist()
+        size = self._stored.template_chunk if self._stored else self.size
+        return TemplateChunk(
+            self.method,
+            self.chunks[index],
+            slots,
+            TemplateRows.at(stored_at[slots], size, self._stored_chunks),
+            {slot: self.request(start + slot)[1] for slot in fresh},
+            {slot: self._known[start + slot] for slot in fresh if start + slot in self._known},
+        )
+
+    def rows(self, positions: np.ndarray) -> TemplateRows:
+        return TemplateRows.at(positions, self.size, self.chunks.__getitem__)
+
+    def failures(self) -> np.ndarray:
+        return np.concatenate(files.in_parallel(lambda chunks: chunks.read(FAILURE), self.chunks))[
+            : len(self.axis)
+        ]
+
+
+def extract_alone(requests: list[tuple[Method, Sample]], runner: Runner) -> list[Outcome]:
+    """Extract each sample in a way that tells which of them kill their worker."""
+    outcomes: dict[int, Outcome] = {}
+    for batch, results in runner.map(extract_each, requests, [0] * len(requests), crashed=[]):
+        outcomes.update(zip(map(id, batch), results, strict=True))
+    return [outcomes.get(id(request), CRASHED) for request in requests]
+
+
+def make_templates(plans: list[TemplatePlan], gallery: Gallery, runner: Runner) -> None:
+    together: dict[int, list[TemplateChunk]] = defaultdict(list)
+    for plan in plans:
+        if isinstance(plan.source, FileInput):
+            for index in plan.missing:
+                together[index].append(plan.work_for(index))
+        elif plan.missing:
+            assert isinstance(plan.method, ArrayMethod)
+            copies = [(plan.chunks[index], gallery.rows[plan.stripes[index]]) for index in plan.missing]
+            sizes = [len(rows) for _, rows in copies]
+            runner.begin(f"templates of {plan.method.name}", sum(sizes), "samples")
+            for _ in runner.map(partial(copy_rows, plan.method, plan.source), copies, sizes, here=True):
+                pass
+            runner.computed["templates"] += plan.to_compute
+    if together:
+        _extract_chunks(list(together.values()), runner)
+
+
+def _extract_chunks(units: list[list[TemplateChunk]], runner: Runner) -> None:
+    def fresh(unit: list[TemplateChunk]) -> int:
+        return sum(len(chunk.fresh) for chunk in unit)
+
+    def fill(units: list[list[TemplateChunk]], crashed: list[list[TemplateChunk]] | None) -> None:
+        seconds = np.inf if any(map(fresh, units)) else 0.01 * len(units)
+        for batch, _ in runner.map(
+            fill_chunks, units, list(map(fresh, units)), seconds=seconds, crashed=crashed
+        ):
+            runner.computed["templates"] += sum(map(fresh, batch))
+
+    runner.begin("templates", sum(map(fresh, units)), "templates")
+    crashed: list[list[TemplateChunk]] = []
+    fill(units, crashed)
+    for chunk in (chunk for unit in crashed for chunk in unit):
+        slots = [slot for slot in chunk.fresh if slot not in chunk.known]
+        outcomes = extract_alone([(chunk.method, chunk.fresh[slot]) for slot in slots], runner)
+        chunk.known.update(zip(slots, outcomes, strict=True))
+    fill(crashed, None)
