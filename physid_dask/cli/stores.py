@@ -52,9 +52,17 @@ def check(store: Store, as_json: AsJson = False) -> None:
 def report(
     store: Store,
     out: Annotated[str | None, typer.Option(metavar="FILE", help="Instead of beside the store.")] = None,
+    plots: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Also write each plot there, as SVG and PDF.")
+    ] = None,
 ) -> None:
     """Write a store's HTML report."""
     say(pid.write_report(store, out))
+    if plots:
+        from physid_dask.plots import write_plots
+
+        for path in write_plots(store, plots):
+            say(path)
 
 
 def identify(
@@ -92,5 +100,6 @@ def identify(
         print()
     limited = ", the lowest that this gallery can vouch for" if found["fpir"] > fpir else ""
     say(
-        f"Enrolled means a score under {found['threshold']:.6g}: a false-positive rate of {found['fpir']:.3g}{limited}."
+        f"Enrolled means a score under {found['threshold']:.6g}: "
+        f"a false-positive rate of {found['fpir']:.3g}{limited}."
     )

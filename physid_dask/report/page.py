@@ -1,20 +1,21 @@
 """The report: one HTML file that needs nothing else."""
 
-import base64
-import io
 import os
-from collections.abc import Callable
-from importlib.resources import files as package_files
+import platform
+from importlib.metadata import version
 from typing import Any
 
 from physid_dask import files
-from physid_dask.report import plots
-from physid_dask.report.results import StoredResults
-from physid_dask.report.wording import HEADINGS, footnotes, result_rows
+from physid_dask.errors import InputError
+from physid_dask.report import charts, wording
+from physid_dask.report.analyses import read_analyses
+from physid_dask.report.results import StoredResults, comparisons, leading, results_of
 from physid_dask.store.finished import finished_record
 from physid_dask.store.record import Record
+from physid_dask.version import __version__
 
 MOST_LISTED = 200
+LIBRARIES = ("numpy", "scipy", "numba", "dask", "zarr", "pillow")
 
 
 def report_path(root: str) -> str:
@@ -26,65 +27,82 @@ def write_report(store: str | os.PathLike[str], out: str | os.PathLike[str] | No
     """Write a finished store's report, by default beside it, and return the path."""
     root = files.resolve(store)
     path = files.resolve(out) if out else report_path(root)
+    if os.path.isdir(path):
+        raise InputError(f"{path} is a folder; the report needs a file's name")
     render_report(root, finished_record(root), path)
     return path
 
 
 def render_report(root: str, record: Record, path: str) -> None:
-    import jinja2
+    from physid_dask.report.pictures import thumbnails
 
-    results = [StoredResults(root, name, method) for name, method in record.methods.items()]
+    results = results_of(root, record)
     summaries = {result.name: result.record.summary for result in results}
-    source = package_files("physid_dask.report").joinpath("page.html").read_text("utf-8")
-    page = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(
+    shown = leading(results)
+    details = list(map(_details, shown))
+    pairs = [
+        pair for detail in details for kind in ("worst_genuine", "best_impostors") for pair in detail[kind]
+    ]
+    page = _template().render(
         title=root.rsplit("/", 1)[-1],
         record=record,
-        headings=HEADINGS,
-        rows=result_rows(summaries),
-        notes=[note for name, summary in summaries.items() for note in footnotes(name, summary)],
-        curves=_curves(results),
-        distributions=[
-            (
-                result.name,
-                _picture(lambda axis, rates=result.verification: plots.plot_distributions(axis, rates)),
-            )  # type: ignore[misc]
-            for result in results
-        ],
-        failures=[(result.name, *failure) for result in results for failure in result.failures()],
+        rows=wording.result_rows(summaries, subsets=False),
+        notes=[note for name, summary in summaries.items() for note in wording.footnotes(name, summary)],
+        curves=comparisons(shown),
+        details=details,
+        thumbnails=thumbnails(record.data, (side.path for pair in pairs for side in pair[:2] if side.path)),
+        failures=_failures(results),
         most=MOST_LISTED,
+        versions={"physid-dask": __version__, "Python": platform.python_version()}
+        | {name: version(name) for name in LIBRARIES},
     )
     files.make_folder(os.path.dirname(path))
     files.write(path, page.encode(errors="backslashreplace"), like=root)
 
 
-def _curves(results: list[StoredResults]) -> list[tuple[str, str]]:
-    rated = [result for result in results if result.record.summary["eer"] is not None]
-    drawings: dict[str, Callable[[Any, StoredResults], None]] = {
-        "DET": lambda axis, result: plots.plot_det(axis, result.verification, result.name),
-        "ROC": lambda axis, result: plots.plot_roc(axis, result.verification, result.name),
-        "CMC": lambda axis, result: plots.plot_cmc(axis, result.values("metrics/cmc"), result.name),
+def _details(result: StoredResults) -> dict[str, Any]:
+    from physid_dask.report.matrix import score_matrix
+    from physid_dask.report.pairs import best_impostors, worst_genuine
+
+    turns = result.metadata("scores/rotation")["attributes"] if result.has("scores/rotation") else {}
+    return {
+        "name": result.name,
+        "summary": result.record.summary,
+        "distributions": charts.distributions(result.verification()),
+        "matrix": score_matrix(result),
+        "analyses": read_analyses(result),
+        "worst_genuine": worst_genuine(result),
+        "best_impostors": best_impostors(result),
+        "units": turns.get("units"),
     }
-    return [
-        (title, _picture(lambda axis, draw=draw: [draw(axis, result) for result in rated]))  # type: ignore[misc]
-        for title, draw in drawings.items()
-        if rated
-    ]
 
 
-def _picture(draw: Callable[[Any], Any]) -> str:
-    """An SVG as a data URL. Inside an <img> it can run no script."""
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
+def _failures(results: list[StoredResults]) -> dict[tuple[str, str], list[str]]:
+    """The methods that failed, by sample and reason."""
+    methods: dict[tuple[str, str], list[str]] = {}
+    for result in results:
+        for failure in result.failures():
+            methods.setdefault(failure, []).append(result.name)
+    return methods
 
-    with rc_context(
-        {"svg.fonttype": "none", "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
-    ):
-        figure = Figure(figsize=(4.2, 3.3))
-        axis = figure.add_axes((0.15, 0.14, 0.82, 0.83))
-        draw(axis)
-        axis.grid(alpha=0.25)
-        if axis.get_legend_handles_labels()[0]:
-            axis.legend(frameon=False)
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+def _template() -> Any:
+    import jinja2
+
+    from physid_dask.report import matrix, svg
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("physid_dask.report", ""),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters |= {
+        "short": wording.shortened,
+        "number": wording.number,
+        "percent": wording.percent,
+        "count": "{:,}".format,
+    }
+    environment.globals |= {"wording": wording, "svg": svg, "palette": matrix}
+    return environment.get_template("page.html")

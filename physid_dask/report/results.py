@@ -1,15 +1,24 @@
-"""One method's stored results, as the report needs them."""
+"""Each method's stored results, as the report needs them."""
 
-from dataclasses import dataclass
-from functools import cached_property
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from physid_dask import files
 from physid_dask.evaluation.counts import Counts
 from physid_dask.evaluation.histogram import Histogram
 from physid_dask.evaluation.verification import Verification
+from physid_dask.report import charts
+from physid_dask.report.wording import marked
+from physid_dask.store.chunks import ChunkSet
 from physid_dask.store.groups import read_values
-from physid_dask.store.record import MethodRecord
+from physid_dask.store.record import METADATA, MethodRecord, Record
+
+MOST_DETAILED = len(charts.COLOURS)
+ROLES = ("probe", "reference")
 
 
 @dataclass(frozen=True)
@@ -17,32 +26,82 @@ class StoredResults:
     root: str
     name: str
     record: MethodRecord
+    columns: dict[tuple[str, ...], np.ndarray] = field(default_factory=dict, repr=False)
+    """Those read so far. Methods and roles share them where their samples are the same."""
+
+    def has(self, path: str) -> bool:
+        return files.exists(f"{self.root}/{self.name}/{path}/{METADATA}")
+
+    def metadata(self, path: str) -> dict[str, Any]:
+        return dict(json.loads(files.read(f"{self.root}/{self.name}/{path}/{METADATA}")))
 
     def values(self, path: str) -> np.ndarray:
         return read_values(self.root, f"{self.name}/{path}")
 
-    @cached_property
+    def column(self, role: str, name: str) -> np.ndarray:
+        """A text column of the manifest along the `probe` or `reference` axis."""
+        axis = self.record.axes[role]
+        key = (axis.digest, self.record.labels_key, name)
+        if key not in self.columns:
+            self.columns[key] = self.values(f"scores/{role}" if name == "id" else f"scores/{role}_{name}")
+        return self.columns[key]
+
+    def cells(self, array: str, probes: np.ndarray, references: np.ndarray) -> np.ndarray:
+        """`array[probes, references]` of the scores, with one chunk in memory at a time."""
+        size = self.record.score_chunk
+        probes, references = np.broadcast_arrays(probes, references)
+        found = np.empty(probes.shape, np.float32)
+        for row in np.unique(probes // size):
+            for column in np.unique(references[probes // size == row] // size):
+                chunks = ChunkSet(
+                    self.root, f"{self.name}/scores", self.record.scores, (row, column), (size, size)
+                )
+                inside = (probes // size == row) & (references // size == column)
+                found[inside] = chunks.read(array)[probes[inside] % size, references[inside] % size]
+        return found
+
     def verification(self) -> Verification:
-        summary, accepted = self.record.summary, self.values("metrics/genuine_accepted")
-        centres = self.values("metrics/distance")
-        genuine, impostor = (
-            Histogram.at_centres(centres, self.values(f"metrics/{kind}_histogram"))
-            for kind in ("genuine", "impostor")
-        )
-        return Verification(
-            self.values("metrics/threshold"),
-            Counts(np.concatenate([[0], accepted])[:-1], accepted, summary["genuine"], genuine),
-            Counts(
-                self.values("metrics/impostors_below"),
-                self.values("metrics/impostors_accepted"),
-                summary["impostor"],
-                impostor,
-            ),
-        )
+        return stored_verification(lambda name: self.values(f"metrics/{name}"), self.record.summary)
 
     def failures(self) -> list[tuple[str, str]]:
-        """The id of each failed sample, and the reason."""
-        if not self.record.summary["failed_samples"]:
+        """The id of each failed sample, and the reason. A fused method's are listed under its sources."""
+        if not (self.record.summary["failed_samples"] and self.record.templates):
             return []
         ids, reasons = self.values("templates/sample"), self.values("templates/failure")
         return list(zip(ids[reasons != ""].tolist(), reasons[reasons != ""].tolist(), strict=True))
+
+
+def results_of(root: str, record: Record) -> list[StoredResults]:
+    columns: dict[tuple[str, ...], np.ndarray] = {}
+    return [StoredResults(root, name, method, columns) for name, method in record.methods.items()]
+
+
+def leading(results: list[StoredResults]) -> list[StoredResults]:
+    """As many methods as one plot can tell apart: those with the lowest EER, in the store's order."""
+    eers = np.array([result.record.summary["eer"] for result in results], float)
+    return [results[index] for index in sorted(np.argsort(eers, kind="stable")[:MOST_DETAILED])]
+
+
+def comparisons(results: list[StoredResults]) -> dict[str, charts.Chart]:
+    """The charts that show methods together, by title."""
+    rated = {
+        marked(one.name, one.record.summary): one for one in results if one.record.summary["eer"] is not None
+    }
+    if not rated:
+        return {}
+    rates = {label: charts.thinned(one.verification()) for label, one in rated.items()}
+    shares = {label: one.values("metrics/cmc") for label, one in rated.items()}
+    return {"DET": charts.det(rates), "ROC": charts.roc(rates), "CMC": charts.cmc(shares)}
+
+
+def stored_verification(read: Callable[[str], np.ndarray], summary: dict[str, Any]) -> Verification:
+    """From a `metrics` group, whose arrays `read` gives by name."""
+    accepted, centres = read("genuine_accepted"), read("distance")
+    genuine, impostor = (
+        Histogram.at_centres(centres, read(f"{kind}_histogram")) for kind in ("genuine", "impostor")
+    )
+    return Verification(
+        read("threshold"),
+        Counts(np.concatenate([[0], accepted])[:-1], accepted, summary["genuine"], genuine),
+        Counts(read("impostors_below"), read("impostors_accepted"), summary["impostor"], impostor),
+    )

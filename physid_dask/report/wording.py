@@ -1,28 +1,76 @@
-"""The table of results, worded once for the terminal and the page."""
+"""The tables of results, worded once for the terminal and the page."""
 
 from typing import Any
 
+from physid_dask.errors import printable
+
 HEADINGS = ("EER", "FNMR at 1% FMR", "FNMR at 0.1% FMR", "Rank 1", "Genuine", "Impostor", "Failed")
+FURTHER_HEADINGS = (
+    "Threshold",
+    "ZeroFMR",
+    "ZeroFNMR",
+    "AUC",
+    "d\N{PRIME}",
+    "Overlap",
+    "Genuine mean",
+    "Impostor mean",
+)
+Row = tuple[str, str, list[str]]
 
 
-def percent(rate: float | None) -> str:
+def shortened(text: object, most: int = 80) -> str:
+    """Without its middle if need be, since paths and a sweep's names differ at their ends."""
+    text = printable(text)
+    return (
+        text if len(text) <= most else f"{text[: most // 2 - 1]}\N{HORIZONTAL ELLIPSIS}{text[-(most // 2) :]}"
+    )
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    if value is None or value != value:
+        return "n/a"
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
+
+
+def marked(name: str, summary: dict[str, Any]) -> str:
+    return f"{name} (in-sample)" if summary.get("in_sample") else name
+
+
+def percent(rate: float | None, decimals: int = 2) -> str:
     if rate is None:
         return "n/a"
     # A few errors in millions of pairs must not read as none, nor a few misses as all found.
-    digits = next((digits for digits in range(2, 12) if min(rate, 1 - rate) >= 10 ** -(digits + 1)), 2)
+    digits = next(
+        (more for more in range(decimals, 12) if min(rate, 1 - rate) >= 10 ** -(more + 1)), decimals
+    )
     return f"{100 * rate:.{digits}f}%"
 
 
-def result_rows(summaries: dict[str, dict[str, Any]]) -> list[tuple[str, str, list[str]]]:
+def result_rows(summaries: dict[str, dict[str, Any]], *, subsets: bool = True) -> list[Row]:
     """Method, the pairs that the row is about, and a cell for each of HEADINGS."""
     rows = []
     for name, summary in summaries.items():
-        rows.append((name, "all", _cells(summary)))
+        rows.append((marked(name, summary), "all", _cells(summary)))
+        if (intervals := summary.get("intervals")) and any(spans := _spans(intervals, summary)):
+            rows.append(("", f"{100 * intervals['level']:g}% interval", [*spans, "", "", ""]))
         if summary["unscored_genuine"] or summary["unscored_impostor"]:
             rows.append(("", "scored only", _cells(summary["scored_only"])))
-        for part in summary.get("by", ()):
-            rows.append(("", f"{summary['by_column']} {part['probe']} vs {part['reference']}", _cells(part)))
+        if subsets:
+            rows += subset_rows(summary)
     return rows
+
+
+def subset_rows(summary: dict[str, Any]) -> list[Row]:
+    return [
+        ("", f"{summary['by_column']} {part['probe']} vs {part['reference']}", _cells(part))
+        for part in summary.get("by", ())
+    ]
+
+
+def _spans(intervals: dict[str, Any], summary: dict[str, Any]) -> list[str]:
+    at_fmr = [(intervals.get("fnmr_at_fmr") or {}).get(fmr) for fmr in summary["fnmr_at_fmr"]]
+    spans = (intervals.get("eer"), *at_fmr, intervals.get("rank1"))
+    return [f"{percent(span[0], 1)[:-1]}-{percent(span[1], 1)}" if span else "" for span in spans]
 
 
 def _cells(rates: dict[str, Any]) -> list[str]:
@@ -31,12 +79,33 @@ def _cells(rates: dict[str, Any]) -> list[str]:
     return [*map(percent, shares), *("" if count is None else f"{count:,}" for count in counts)]
 
 
+def further_cells(summary: dict[str, Any]) -> list[str]:
+    """A cell for each of FURTHER_HEADINGS."""
+    auc = summary["auc"]
+    means = [
+        "n/a"
+        if (mean := summary[f"{kind}_mean"]) is None
+        else f"{number(mean)} ± {number(summary[f'{kind}_std'], 2)}"
+        for kind in ("genuine", "impostor")
+    ]
+    return [
+        number(summary["threshold"], 6),
+        percent(summary["zero_fmr"]),
+        percent(summary["zero_fnmr"]),
+        "n/a" if auc is None else f"{auc:.{len(percent(auc).partition('.')[2]) + 1}f}",
+        number(summary["d_prime"], 3),
+        percent(summary["overlap"]),
+        *means,
+    ]
+
+
 def footnotes(name: str, summary: dict[str, Any]) -> list[str]:
     notes = []
     if summary["threshold"] is not None:
         notes.append(
-            f"{name}: at threshold {summary['threshold']:.6g}, {summary['false_matches']:,} of {summary['impostor']:,} "
-            f"impostor pairs are accepted and {summary['false_non_matches']:,} of {summary['genuine']:,} genuine pairs rejected."
+            f"{name}: at threshold {summary['threshold']:.6g}, {summary['false_matches']:,} of "
+            f"{summary['impostor']:,} impostor pairs are accepted and "
+            f"{summary['false_non_matches']:,} of {summary['genuine']:,} genuine pairs rejected."
         )
     for kind, cause in (
         ("genuine", "no subject has two samples to compare"),
@@ -46,7 +115,11 @@ def footnotes(name: str, summary: dict[str, Any]) -> list[str]:
             notes.append(f"{name}: there is no {kind} pair ({cause}), so no EER.")
     if summary["unscored_genuine"] or summary["unscored_impostor"]:
         notes.append(
-            f"{name}: {summary['unscored_genuine']:,} genuine and {summary['unscored_impostor']:,} impostor pairs "
-            "have no score, and count as rejected."
+            f"{name}: {summary['unscored_genuine']:,} genuine and {summary['unscored_impostor']:,} "
+            "impostor pairs have no score, and count as rejected."
         )
+    if summary.get("in_sample"):
+        notes.append(f"{name}: it was fitted on the subjects that it is scored on, which flatters its rates.")
+    if note := (summary.get("intervals") or {}).get("note"):
+        notes.append(f"{name}: {note}")
     return notes

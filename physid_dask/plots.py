@@ -1,0 +1,65 @@
+"""The report's plots, each drawn on a matplotlib axis. Call one again on the same axis to add a method.
+
+    store = pid.open("run.zarr")
+    figure, axis = plt.subplots()
+    pid.plots.det(axis, store["log"])
+    pid.plots.det(axis, pid.metrics.verification(genuine, impostor), label="theirs")
+
+Rates are plotted in percent.
+"""
+
+from typing import Any
+
+from physid_dask.errors import InputError
+from physid_dask.evaluation.verification import Verification
+from physid_dask.report import charts
+from physid_dask.report.drawing import draw, write_plots
+from physid_dask.report.results import stored_verification
+
+__all__ = ["cmc", "det", "distributions", "roc", "write_plots"]
+
+
+def det(axis: Any, source: Any, label: str | None = None) -> None:
+    """FNMR against FMR on normal-deviate axes. A rate of zero is drawn at the edge."""
+    draw(axis, charts.det({_label(source, label): _with_both_kinds(source)}))
+
+
+def roc(axis: Any, source: Any, label: str | None = None) -> None:
+    """The true match rate against FMR, on a logarithmic axis."""
+    draw(axis, charts.roc({_label(source, label): _with_both_kinds(source)}))
+
+
+def cmc(axis: Any, source: Any, label: str | None = None, ranks: int = 20) -> None:
+    """The share of probes identified within each rank. A `Verification` has no ranks."""
+    draw(axis, charts.cmc({_label(source, label): _metrics(source)["cmc"].values}, ranks))
+
+
+def distributions(axis: Any, source: Any) -> None:
+    """Genuine and impostor distances, each with an area of 1, and the EER's threshold."""
+    draw(axis, charts.distributions(_rates(source)))
+
+
+def _label(source: Any, label: str | None) -> str:
+    return getattr(source, "name", None) or "" if label is None else label
+
+
+def _metrics(source: Any) -> Any:
+    if "metrics" not in getattr(source, "children", ()):
+        raise InputError(
+            f'expected a method\'s node, such as pid.open(store)["log"], not this {type(source).__name__}'
+        )
+    return source["metrics"]
+
+
+def _rates(source: Any) -> Verification:
+    if isinstance(source, Verification):
+        return source
+    metrics = _metrics(source)
+    return stored_verification(lambda name: metrics[name].values, metrics.attrs["summary"])
+
+
+def _with_both_kinds(source: Any) -> Verification:
+    rates = _rates(source)
+    if not (rates.genuine and rates.impostor):
+        raise InputError(f"there is no {'impostor' if rates.genuine else 'genuine'} pair, so no curve")
+    return rates

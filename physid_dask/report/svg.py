@@ -1,0 +1,58 @@
+"""A chart as inline SVG. Importing matplotlib alone would take longer than all the rest of the report."""
+
+from itertools import cycle
+
+import numpy as np
+from markupsafe import Markup, escape
+
+from physid_dask.report.charts import COLOURS, Chart, Series
+from physid_dask.report.wording import shortened
+
+LEFT, TOP, WIDTH, HEIGHT = 62, 8, 304, 250
+BOTTOM, RIGHT = TOP + HEIGHT, LEFT + WIDTH
+GUIDE = "#6b7580"
+
+
+def coloured(chart: Chart) -> list[tuple[Series, str]]:
+    unused = cycle(COLOURS)
+    return [(one, GUIDE if one.style == "guide" else one.colour or next(unused)) for one in chart.series]
+
+
+def chart_svg(chart: Chart) -> Markup:
+    x_label, y_label = (escape(shortened(scale.label, 46)) for scale in (chart.x, chart.y))
+    parts = [
+        f'<svg class="chart" viewBox="0 0 {RIGHT + 14} {BOTTOM + 42}" role="img" '
+        f'aria-label="{y_label} against {x_label}">'
+    ]
+    for tick, label in chart.x.ticks().items():
+        x = LEFT + WIDTH * chart.x.place(np.array(tick))
+        parts.append(f'<path class="grid" d="M{x:.1f} {TOP}V{BOTTOM}"/>')
+        parts.append(f'<text x="{x:.1f}" y="{BOTTOM + 16}" text-anchor="middle">{label}</text>')
+    for tick, label in chart.y.ticks().items():
+        y = BOTTOM - HEIGHT * chart.y.place(np.array(tick))
+        parts.append(f'<path class="grid" d="M{LEFT} {y:.1f}H{RIGHT}"/>')
+        parts.append(f'<text x="{LEFT - 6}" y="{y + 4:.1f}" text-anchor="end">{label}</text>')
+    parts += [
+        f'<path class="spine" d="M{LEFT} {TOP}V{BOTTOM}H{RIGHT}"/>',
+        f'<text x="{LEFT + WIDTH / 2}" y="{BOTTOM + 35}" text-anchor="middle">{x_label}</text>',
+        f'<text transform="translate(12 {TOP + HEIGHT / 2}) rotate(-90)" text-anchor="middle">',
+        f"{y_label}</text>",
+        # An inner svg clips what lies beyond the axes.
+        f'<svg x="{LEFT}" y="{TOP}" width="{WIDTH}" height="{HEIGHT}">',
+        *(_series_svg(chart, *pair) for pair in coloured(chart)),
+        "</svg></svg>",
+    ]
+    return Markup("".join(parts))
+
+
+def _series_svg(chart: Chart, series: Series, colour: str) -> str:
+    known = np.isfinite(series.x) & np.isfinite(series.y)
+    after_gap = ~np.append(False, known[:-1])[known]
+    xs, ys = WIDTH * chart.x.place(series.x[known]), HEIGHT * (1 - chart.y.place(series.y[known]))
+    points = [f"{x:.1f} {y:.1f}" for x, y in zip(xs.tolist(), ys.tolist(), strict=True)]
+    path = "".join(("M" if gap else "L") + point for gap, point in zip(after_gap, points, strict=True))
+    drawn = f'<path class="{series.style}" d="{path}"/>'
+    if series.style == "dots":
+        marks = "".join(f"M{point}h0" for point in points)
+        drawn += f'<path class="marks" d="{marks}"/>'
+    return f'<g stroke="{colour}" fill="{colour}"><title>{escape(shortened(series.label))}</title>{drawn}</g>'
