@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import int64
+from numba import int64, void
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -27,12 +27,14 @@ SUBPIXELS = 16
 COEFFICIENTS = 128
 STRONG = 42
 """The coefficients of a patch that count threefold."""
-KEYED = 64
+KEYED = 56
 """The coefficients that keys are drawn from."""
-NO_KEY = 2 * KEYED * (2 * KEYED - 1)
+FAMILY = 2 * KEYED * (2 * KEYED - 1)
+NO_KEY = 5 * FAMILY
 
-MOST_DIFFERENT_SIGNS = 42
-LEAST_LIKENESS = 0.40
+LANES = 32
+MOST_DIFFERENT_SIGNS = 37
+LEAST_LIKENESS = 0.34
 SEEDS = 8
 """Kept for each pair: one cache line."""
 PER_LIKENESS = 40.0
@@ -43,10 +45,11 @@ SUPPORTED = 3.0
 """Evidence for each other seed that agrees with it."""
 WORTH_GROWING = 7.0
 MOST_GROWN = 3
-MISS = 0.1
-GIVE_UP = -4.0
+SETTLED = 50.0
+MISS = 0.2
+GIVE_UP = -3.0
 OVERLAP = 16.0
-FIND = 0.25
+FIND = 0.22
 MOST_GAIN = 3.0
 
 CELL = 8
@@ -66,8 +69,8 @@ POINT = np.dtype(
         ("angle", "i2"),
         ("level", "i1"),
         ("bright", "i1"),
-        ("template", "i4"),
-    ]
+    ],
+    align=True,
 )
 AXES = np.exp(1j * np.radians(np.arange(360)))
 SIZES = LEVEL_STEP ** np.arange(-16.0, 17)
@@ -144,7 +147,7 @@ def _file(pose: np.ndarray, code: np.ndarray, keys: np.ndarray, found: np.ndarra
             if key < NO_KEY:
                 buckets[key] += 1
     buckets = np.cumsum(buckets)
-    entries = np.empty(keys.size, np.int32)
+    entries = np.zeros(keys.size, np.int32)
     homes = np.empty(most, np.int64)
     for t in range(count):
         for k in range(found[t]):
@@ -158,12 +161,7 @@ def _file(pose: np.ndarray, code: np.ndarray, keys: np.ndarray, found: np.ndarra
             for word in range(4):
                 point.code[word] = words[t, k, word]
             point.place = complex(pose[t, k, 0], pose[t, k, 1]) / SUBPIXELS
-            point.angle, point.level, point.bright, point.template = (
-                pose[t, k, 2],
-                pose[t, k, 3],
-                pose[t, k, 4],
-                t,
-            )
+            point.angle, point.level, point.bright = pose[t, k, 2], pose[t, k, 3], pose[t, k, 4]
             checksums[t] = checksums[t] * np.uint64(0x100000001B3) + words[t, k, 0] + np.uint64(homes[k])
             for key in keys[t, k]:
                 if key < NO_KEY:
@@ -192,8 +190,14 @@ def _seed(one: Any, other: Any, likeness: float) -> int:
 
 
 @kernel
-def _keep(seeds: np.ndarray, pair: int, seed: int) -> None:
-    """Insert into a pair's descending list, unless another key has already found this seed."""
+def _keep(seeds: np.ndarray, left: Block, right: Block, a: int, b: int, likeness: float) -> None:
+    """Insert a match into its pair's descending list, unless another key has already found it."""
+    (p, a), (r, b) = divmod(a, left.points.shape[1]), divmod(b, right.points.shape[1])
+    if left.checksums[p] <= right.checksums[r]:
+        seed = _seed(left.points[p, a], right.points[r, b], likeness) << 32 | a << 16 | b
+    else:
+        seed = _seed(right.points[r, b], left.points[p, a], likeness) << 32 | b << 16 | a
+    pair = p * len(right.points) + r
     for rank in range(SEEDS):
         if seed == seeds[pair, rank]:
             return
@@ -206,67 +210,69 @@ def _find_seeds(left: Block, right: Block) -> np.ndarray:
     """Each pair's best matches, packed as evidence, the leader's keypoint and the follower's."""
     probes, references = left.points.ravel(), right.points.ravel()
     seeds = np.zeros((len(left.points) * len(right.points), SEEDS), np.int64)
-    room = np.diff(right.buckets).max() + 64
-    theirs, mine = np.empty(room, POINT), np.empty(np.diff(left.buckets).max(), POINT)
+    room = np.diff(right.buckets).max() + LANES
     low, high = np.zeros(room, np.uint64), np.zeros(room, np.uint64)
-    close = np.empty(room, np.int64)
     for key in range(NO_KEY):
-        ours = left.entries[left.buckets[key] : left.buckets[key + 1]]
-        others = right.entries[right.buckets[key] : right.buckets[key + 1]]
-        for i in range(len(ours)):
-            mine[i] = probes[ours[i]]
-        for j in range(len(others)):
-            theirs[j] = references[others[j]]
-            low[j], high[j] = theirs[j].code[0], theirs[j].code[1]
-        for i in range(len(ours)):
-            one = mine[i]
-            for j in close[: _near_signs(one.code[0], one.code[1], low, high, len(others), close)]:
-                other = theirs[j]
-                likeness = _likeness(one, other)
-                if likeness < LEAST_LIKENESS:
-                    continue
-                p, r = one.template, other.template
-                a, b = ours[i] - p * left.points.shape[1], others[j] - r * right.points.shape[1]
-                if left.checksums[p] <= right.checksums[r]:
-                    seed = _seed(one, other, likeness) << 32 | a << 16 | b
-                else:
-                    seed = _seed(other, one, likeness) << 32 | b << 16 | a
-                _keep(seeds, p * len(right.points) + r, seed)
+        ours, next_ours = left.buckets[key], left.buckets[key + 1]
+        theirs, next_theirs = right.buckets[key], right.buckets[key + 1]
+        count = next_theirs - theirs
+        for j in range(count):
+            other = references[right.entries[theirs + j]]
+            low[j], high[j] = other.code[0], other.code[1]
+        for i in range(next_ours - ours):
+            # The next key's points lie all over memory: fetch them while these are compared.
+            _prefetch(probes, left.entries, next_ours + i)
+            _prefetch(references, right.entries, next_theirs + i)
+            a = left.entries[ours + i]
+            first, second = probes[a].code[0], probes[a].code[1]
+            for start in range(0, count, LANES):
+                flags = _near_flags(first, second, low.ctypes.data + 8 * start, high.ctypes.data + 8 * start)
+                while flags:
+                    j = start + _ones(~flags & (flags - 1))
+                    flags &= flags - 1
+                    if j < count:
+                        b = right.entries[theirs + j]
+                        likeness = _likeness(probes[a], references[b])
+                        if likeness >= LEAST_LIKENESS:
+                            _keep(seeds, left, right, a, b, likeness)
     return seeds.reshape(len(left.points), len(right.points), SEEDS)
 
 
 @kernel
-def _near_signs(
-    first: int, second: int, low: np.ndarray, high: np.ndarray, count: int, close: np.ndarray
-) -> int:
-    """List in `close` the codes whose signs mostly agree with two words, and count them."""
-    listed = 0
-    for start in range(0, count, 32):
-        flags = _near_flags(first, second, low.ctypes.data + 8 * start, high.ctypes.data + 8 * start)
-        while flags:
-            close[listed] = start + _ones(~flags & (flags - 1))
-            listed += close[listed] < count
-            flags &= flags - 1
-    return listed
+def _prefetch(points: np.ndarray, entries: np.ndarray, entry: int) -> None:
+    address = points.ctypes.data + points.itemsize * entries[min(entry, len(entries) - 1)]
+    _prefetch_line(address)
+    _prefetch_line(address + points.itemsize - 1)
+
+
+@intrinsic
+def _prefetch_line(_context: Any, address: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        number, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(prefetch, [builder.inttoptr(arguments[0], pointer), number(0), number(2), number(1)])
+
+    return void(int64), generate
 
 
 @intrinsic
 def _near_flags(_context: Any, first: Any, second: Any, low: Any, high: Any) -> Any:
-    """A bit for each of 32 codes at two addresses. LLVM fits the vectors to any processor."""
+    """A bit for each of LANES codes at two addresses. LLVM fits the vectors to any processor."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        words = ir.VectorType(ir.IntType(64), 32)
+        words = ir.VectorType(ir.IntType(64), LANES)
         ones = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(words, [words]), "llvm.ctpop.v32i64"
+            builder.module, ir.FunctionType(words, [words]), f"llvm.ctpop.v{LANES}i64"
         )
-        total = words(None)
+        differ = words(None)
         for word, address in zip(arguments[:2], arguments[2:], strict=True):
             lone = builder.insert_element(words(None), word, ir.IntType(32)(0))
-            repeated = builder.shuffle_vector(lone, lone, ir.VectorType(ir.IntType(32), 32)(None))
+            repeated = builder.shuffle_vector(lone, lone, ir.VectorType(ir.IntType(32), LANES)(None))
             codes = builder.load(builder.inttoptr(address, words.as_pointer()), align=8)
-            total = builder.add(total, builder.call(ones, [builder.xor(codes, repeated)]))
-        near = builder.icmp_signed("<=", total, words([MOST_DIFFERENT_SIGNS] * 32))
-        return builder.zext(builder.bitcast(near, ir.IntType(32)), ir.IntType(64))
+            differ = builder.or_(differ, builder.xor(codes, repeated))
+        near = builder.icmp_signed("<=", builder.call(ones, [differ]), words([MOST_DIFFERENT_SIGNS] * LANES))
+        return builder.zext(builder.bitcast(near, ir.IntType(LANES)), ir.IntType(64))
 
     return int64(first, second, int64, int64), generate
 
@@ -315,6 +321,8 @@ def _weigh_pair(
         gain, factor = _grow(leader, follower, seeds[i] >> 16 & 0xFFFF, seeds[i] & 0xFFFF)
         evidence[i] += gain
         turns[i] = -math.degrees(cmath.phase(factor))
+        if gain > SETTLED:
+            break
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import eval_hermite
 
 from physid_dask.errors import SampleError
-from physid_dask.kernels.matching import COEFFICIENTS, KEYED, LEVEL_STEP, NO_KEY, STRONG, SUBPIXELS
+from physid_dask.kernels.matching import COEFFICIENTS, FAMILY, KEYED, LEVEL_STEP, NO_KEY, STRONG, SUBPIXELS
 
 BAND = (1.0, 2.3)
 """The two blurs whose difference is the texture. Lengths are in pixels of a pyramid level."""
@@ -20,7 +20,7 @@ RADIAL = 0.2
 PATCH = 4.0 * np.linspace(-5.2, 5.2, 24)
 """Where a patch is sampled along each of its axes."""
 MARGIN = 4
-PEAKS = 3
+PEAKS = 4
 """Each two of a patch's largest coefficients, this many of them, make a key."""
 CROWD = 6
 """The most keypoints of one template under one key, so that a repeating pattern stays cheap."""
@@ -57,7 +57,7 @@ def describe_surface(
     padding = (0, count - len(patches)), (0, 0)
     return {
         **{name: np.pad(array, padding) for name, array in arrays.items()},
-        "keys": np.pad(_keys(patches, bright), padding, constant_values=NO_KEY),
+        "keys": np.pad(_keys(patches, bright, level_of), padding, constant_values=NO_KEY),
         "found": np.asarray(len(patches), np.int32),
     }
 
@@ -122,7 +122,7 @@ def _orders() -> np.ndarray:
     Those up to 2 are left out: they say only that the patch is centred on a blob.
     """
     orders = [pair for pair in itertools.product(range(len(PATCH)), repeat=2) if sum(pair) > 2]
-    return np.array(sorted(orders, key=lambda pair: 10 * pair[0] + 13 * pair[1])[:COEFFICIENTS])
+    return np.array(sorted(orders, key=sum)[:COEFFICIENTS])
 
 
 @functools.cache
@@ -148,23 +148,30 @@ def _whiten(patches: np.ndarray) -> np.ndarray:
     gaps = (_orders()[:, None] - _orders()) / (6, 1.5)
     nearness = np.exp(-(gaps**2).sum(axis=2) / 2).astype(np.float32)
     patches /= np.sqrt(patches**2 @ (nearness / nearness.sum(axis=0)) + 1e-12)
-    return patches / (patches.std(axis=0) + 1e-12)
+    # Then discount what this surface repeats everywhere, moving each coefficient as little as may be.
+    variances, directions = np.linalg.eigh(patches.T @ patches / len(patches))
+    return patches @ (directions / np.sqrt(variances + 0.1) @ directions.T)
 
 
 def _code(patches: np.ndarray) -> np.ndarray:
     """A bit for each coefficient's sign, then one for whether it is among the patch's strongest."""
-    strong = np.zeros(patches.shape, bool)
-    np.put_along_axis(strong, np.argpartition(-np.abs(patches), STRONG)[:, :STRONG], True, axis=1)
+    sizes = np.abs(patches)
+    strong = sizes > np.sort(sizes)[:, -STRONG - 1, None]
     return np.packbits(np.hstack([patches > 0, strong]), axis=1)
 
 
-def _keys(patches: np.ndarray, bright: np.ndarray) -> np.ndarray:
-    """Hashes that two views of a patch often share: which coarse coefficients are largest, with signs."""
-    largest = np.sort(np.argpartition(-np.abs(patches[:, :KEYED]), PEAKS)[:, :PEAKS])
+def _keys(patches: np.ndarray, bright: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Hashes that two views of a patch often share: which coarse coefficients are largest, with signs.
+
+    All but the first also hold the level, which spares most comparisons where sizes are known to agree.
+    """
+    largest = np.argsort(-np.abs(patches[:, :KEYED]))[:, :PEAKS]
     signed = 2 * largest + (np.take_along_axis(patches, largest, axis=1) > 0)
-    low, high = (signed[:, side] for side in np.triu_indices(PEAKS, 1))
+    low, high = np.sort([signed[:, side] for side in np.triu_indices(PEAKS, 1)], axis=0)
     keys = 2 * (high * (high - 1) // 2 + low) + bright[:, None]
+    keys = np.column_stack([keys[:, 0], keys + FAMILY * (1 + levels[:, None] % 4)])
+    keys = keys.astype(np.uint16)
     order = np.argsort(keys, axis=None, kind="stable")
     ordered = keys.flat[order]
     keys.flat[order[CROWD:][ordered[CROWD:] == ordered[:-CROWD]]] = NO_KEY
-    return keys.astype(np.uint16)
+    return keys

@@ -9,7 +9,7 @@ from physid_dask.methods.keypoints import KeypointMethod
 from physid_dask.methods.log.base import LogMethod
 from physid_dask.samples.sample import Sample
 
-DIAMETER = 450
+DIAMETER = 540
 """Pixels across a round face of the same area, at the finest level."""
 LEVELS = 4
 

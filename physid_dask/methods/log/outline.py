@@ -4,6 +4,8 @@ import cv2
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
+from physid_dask.kernels.loops import best_loop
+
 SIDE = 256
 """The longer side of the picture that is searched, in pixels."""
 RAYS = 180
@@ -19,6 +21,8 @@ COLOUR = 0.05
 """What the curve earns for each radius of log colour that it encloses."""
 STARTS = [(0.5, 0.5), (0.35, 0.5), (0.65, 0.5), (0.5, 0.35), (0.5, 0.65)]
 """The centres that are tried first, as shares of the width and height."""
+SIZE = 0.08
+"""What a start earns for the logarithm of its area, so that a log beats the crisp label on it."""
 REFINEMENTS = 3
 BINS = 12
 
@@ -32,7 +36,7 @@ def find_outline(rgb: np.ndarray, around: Point | None = None) -> np.ndarray:
     looks = _appearance(cv2.resize(rgb, shape, interpolation=cv2.INTER_AREA))
     starts = STARTS if around is None else [(around[0] / width, around[1] / height)]
     curves = [_trace(looks, (x * shape[0], y * shape[1])) for x, y in starts]
-    curve, _ = max(curves, key=lambda found: found[1])
+    curve, _ = max(curves, key=lambda found: found[1] + SIZE * np.log(cv2.contourArea(found[0])))
     for _ in range(REFINEMENTS):
         mask = _fill(curve, looks.shape[:2])
         curve, _ = _trace(looks, centre_of_mass(mask), _log_odds(looks, mask))
@@ -71,12 +75,10 @@ def _log_odds(looks: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 def _trace(looks: np.ndarray, centre: Point, odds: np.ndarray | None = None) -> tuple[np.ndarray, float]:
     """The best curve about `centre` as (ray, xy), and what it earns."""
-    angles = np.arange(RAYS)[:, None] * (2 * np.pi / RAYS)
+    rays = np.exp(2j * np.pi / RAYS * np.arange(RAYS))[:, None]
 
     def points(radii: np.ndarray) -> np.ndarray:
-        return (np.stack([np.cos(angles) * radii, np.sin(angles) * radii], axis=-1) + centre).astype(
-            np.float32
-        )
+        return (rays * radii + complex(*centre)).astype(np.complex64)[..., None].view(np.float32)
 
     def along_rays(image: np.ndarray, offset: float = 0, border: int = cv2.BORDER_CONSTANT) -> np.ndarray:
         return cv2.remap(image, points(RADII + offset), None, cv2.INTER_LINEAR, borderMode=border)
@@ -87,23 +89,8 @@ def _trace(looks: np.ndarray, centre: Point, odds: np.ndarray | None = None) -> 
     gain = np.where(in_view, step / (step + 0.3), FRAME - 0.05 * np.cumsum(~in_view, axis=1))
     if odds is not None:
         gain += COLOUR * np.cumsum(along_rays(odds), axis=1)
-    path = _best_loop(gain)
+    path = best_loop(gain, BEND * np.arange(STEEPEST + 1) ** 1.5)
     return points(RADII[path, None])[:, 0], float(gain[np.arange(RAYS), path].mean())
-
-
-def _best_loop(gain: np.ndarray) -> np.ndarray:
-    """A radius for each ray, by dynamic programming. Half a lap's run-up at both ends closes the curve."""
-    rays, radii = gain.shape
-    moves = np.arange(-STEEPEST, STEEPEST + 1)[:, None]
-    sources, cost = np.clip(np.arange(radii) + moves, 0, radii - 1), BEND * np.abs(moves) ** 1.5
-    totals = [np.zeros(radii)]
-    for ray in range(-rays // 2, rays + rays // 2):
-        totals.append((totals[-1][sources] - cost).max(axis=0) + gain[ray % rays])
-    path = [totals.pop().argmax()]
-    for total in totals[:0:-1]:
-        choices = sources[:, path[-1]]
-        path.append(choices[(total[choices] - cost[:, 0]).argmax()])
-    return np.array(path[::-1])[rays // 2 : rays // 2 + rays]
 
 
 def _fill(curve: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
