@@ -1,0 +1,118 @@
+"""Analyses of the rotation axis."""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from physid_dask import files
+from physid_dask.engine.analyses.base import Analysis, Findings, Listed, along
+from physid_dask.engine.analyses.matrix import StoredScores
+from physid_dask.errors import InputError
+from physid_dask.evaluation import blocks
+from physid_dask.evaluation.blocks import ALL_PAIRS
+from physid_dask.evaluation.counts import Counter, Counts
+from physid_dask.evaluation.pairs import Labels
+from physid_dask.evaluation.tally import Block
+from physid_dask.store.record import METADATA
+
+MOST_RANGES = 33
+Within = Callable[[np.ndarray], Iterator[np.ndarray]]
+
+
+def _axis(scores: StoredScores) -> tuple[np.ndarray, np.ndarray, str]:
+    """The rotations, the size of each as a turn either way, and their units."""
+    rotations = scores.values("scores/rotation")
+    metadata = json.loads(files.read(f"{scores.root}/{scores.name}/scores/rotation/{METADATA}"))
+    sizes = np.abs(rotations - 360 * ((rotations > 180) & (rotations.min() >= 0)))
+    return rotations, sizes, metadata["attributes"]["units"]
+
+
+def _best_within(sizes: np.ndarray, ranges: np.ndarray, scores: np.ndarray) -> Iterator[np.ndarray]:
+    """The minimum over the first axis, as far as each of the ascending ranges reaches."""
+    best, needed_from = np.full(scores.shape[1:], np.nan, np.float32), np.searchsorted(ranges + 1e-4, sizes)
+    for index in range(len(ranges)):
+        for rotation in np.flatnonzero(needed_from == index):
+            np.fmin(best, scores[rotation], out=best)
+        yield best.copy()
+
+
+def _count_within(
+    within: Within, thresholds: list[np.ndarray], labels: Labels, found: Iterator[Block]
+) -> list[Counts]:
+    counters = list(map(Counter, thresholds))
+    for block in found:
+        skip = blocks.no_impostors(block, labels)
+        for counter, best in zip(counters, within(block.scores), strict=True):
+            counter.add(best, skip)
+    return [counter.counts() for counter in counters]
+
+
+def _genuine_within(within: Within, labels: Labels, found: Iterator[Block]) -> list[np.ndarray]:
+    """(range, pair) for each block, each pair once."""
+    parts = []
+    for block in found:
+        pairs = blocks.genuine_in(block, labels)
+        pairs = pairs if block.mirrored else labels.counted(pairs, ALL_PAIRS)
+        parts.append(np.stack(list(within(pairs.score.T))))
+    return parts
+
+
+class RotationRange(Analysis):
+    kind = "rotation_range"
+    needs = "score"
+
+    ranges: Annotated[list[Annotated[float, Field(ge=0)]], Listed] = Field([], max_length=1000)
+
+    def find(self, scores: StoredScores) -> Findings:
+        _, sizes, units = _axis(scores)
+        ranges = np.unique(self.ranges or sizes).astype(float)
+        if not self.ranges and len(ranges) > MOST_RANGES:
+            ranges = ranges[np.linspace(0, len(ranges) - 1, MOST_RANGES).round().astype(int)]
+        if ranges[-1] > sizes.max() + 1e-4:
+            raise InputError(f"ranges: {scores.name} searched up to {sizes.max():g}, not {ranges[-1]:g}")
+        within = partial(_best_within, sizes, ranges)
+        parts = scores.total(partial(_genuine_within, within), once=True, array=self.needs, genuine_only=True)
+        genuine = np.hstack([np.zeros((len(ranges), 0), np.float32), *parts])
+        rates = scores.verifications(list(genuine), partial(_count_within, within), self.needs)
+        return Findings(
+            "EER against the rotation range searched",
+            along(
+                "range",
+                range=(ranges, f"rotation searched either way ({units})"),
+                eer=([one.eer for one in rates], "EER"),
+                zero_fmr=([one.zero_fmr for one in rates], "ZeroFMR"),
+            ),
+        )
+
+
+class RotationsFound(Analysis):
+    kind = "rotations"
+    needs = "best_rotation"
+
+    def find(self, scores: StoredScores) -> Findings:
+        # Not mirrored, since the direction of a pair decides the sign.
+        found = scores.labels.counted(scores.genuine_of(self.needs, once=False), ALL_PAIRS).score
+        rotations, sizes, units = _axis(scores)
+        order = np.argsort(rotations)
+        index = order[np.searchsorted(rotations[order].astype(np.float32), found[~np.isnan(found)])]
+        median, most = (
+            np.quantile(sizes[index], [0.5, 0.95], method="inverted_cdf") if len(index) else (None, None)
+        )
+        return Findings(
+            "Rotation found for genuine pairs",
+            along(
+                "",
+                genuine=(len(index), "genuine pairs with a score"),
+                median=(median, f"median size of the turn ({units})"),
+                percentile_95=(most, f"95th percentile ({units})"),
+            )
+            | along(
+                "rotation",
+                rotation=(rotations[order], f"rotation ({units})"),
+                pairs=(np.bincount(index, minlength=len(rotations))[order], "genuine pairs"),
+            ),
+        )
