@@ -30,27 +30,42 @@ STRONG = 42
 KEYED = 56
 """The coefficients that keys are drawn from."""
 FAMILY = 2 * KEYED * (2 * KEYED - 1)
+"""The keys for any level. Four more such families are tied to levels."""
 NO_KEY = 5 * FAMILY
 
 LANES = 32
+AHEAD = 24
+"""The entries by which fetching from memory runs ahead of comparing."""
 MOST_DIFFERENT_SIGNS = 37
+"""Of the 64 places at which either word of signs may differ. Unrelated codes differ at 48."""
 LEAST_LIKENESS = 0.34
 SEEDS = 8
 """Kept for each pair: one cache line."""
+
 PER_LIKENESS = 40.0
-"""Evidence, in rough nats, for each unit of a seed's likeness above the least."""
+"""A seed's evidence for each unit of likeness above the least. Evidence is in rough nats."""
 CENTRED = 4.0
 """Evidence for a seed that also brings the two centres together."""
+CENTRE_ERROR = 40.0
+PER_LEVEL = 1.5
+"""What such a seed loses for each level between its keypoints."""
 SUPPORTED = 3.0
 """Evidence for each other seed that agrees with it."""
-WORTH_GROWING = 7.0
+WORTH_GROWING = 6.0
+"""A pair with no seed this good is rejected early."""
 MOST_GROWN = 3
 SETTLED = 50.0
-MISS = 0.2
-GIVE_UP = -3.0
+"""Growth that makes it pointless to try another seed."""
+
 OVERLAP = 16.0
-FIND = 0.22
+"""Keypoints nearer than this share too many pixels to confirm each other."""
+CHANCE_LIKENESS = 0.22
+PER_FOUND_LIKENESS = 25.0
 MOST_GAIN = 3.0
+MISS = 0.2
+GIVE_UP = -2.5
+TWIST = 30
+"""The most degrees by which a match's turn may differ from its seed's."""
 
 CELL = 8
 CELLS = 96
@@ -62,6 +77,7 @@ WARP_VARIANCE = np.array([1.0, 80.0, 80.0, 12.0, 12.0, 12.0])
 JITTER = 1.2
 """The variance of a keypoint's position."""
 
+ARRAYS = "code", "pose", "keys", "found"
 POINT = np.dtype(
     [
         ("code", "u8", 4),
@@ -98,11 +114,30 @@ def match(
 
     Both are 0 where a pair has fewer seeds.
     """
-    left, right = (
-        Block(*_file(*(np.array(side[name], order="C") for name in ("pose", "code", "keys", "found"))))
-        for side in (probes, references)
+    mirrored = all(np.array_equal(probes[name], references[name]) for name in ARRAYS)
+    left = _block(probes)
+    right = left if mirrored else _block(references)
+    seeds = np.zeros((len(left.points), len(right.points), SEEDS), np.int64)
+    _find_seeds(left, right, seeds.reshape(-1, SEEDS), mirrored)
+    evidence, turns = _weigh(left, right, seeds, mirrored)
+    if mirrored:
+        below = np.tril_indices(len(seeds), -1)
+        evidence[below], turns[below] = evidence[below[::-1]], -turns[below[::-1]]
+    return evidence, turns
+
+
+def _block(templates: Mapping[str, np.ndarray]) -> Block:
+    """Allocated here, since NumPy asks for huge pages and numba does not."""
+    code, pose, keys, found = (np.require(templates[name], requirements="CW") for name in ARRAYS)
+    block = Block(
+        points=np.empty(pose.shape[:2], POINT),
+        cells=np.zeros((len(pose), CELLS * CELLS + 1), np.uint16),
+        checksums=np.zeros(len(pose), np.uint64),
+        entries=np.zeros(keys.size, np.int32),
+        buckets=np.zeros(NO_KEY + 1, np.int32),
     )
-    return _weigh(left, right, _find_seeds(left, right))  # type: ignore[no-any-return]
+    _file(pose, code.view(np.uint64), keys, found, block)
+    return block
 
 
 @intrinsic
@@ -134,20 +169,15 @@ def _line(coordinate: float) -> int:
 
 
 @kernel
-def _file(pose: np.ndarray, code: np.ndarray, keys: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The fields of a `Block`, by two counting sorts."""
+def _file(pose: np.ndarray, words: np.ndarray, keys: np.ndarray, found: np.ndarray, block: Block) -> None:
+    """Fill a block, by two counting sorts."""
     count, most, _ = pose.shape
-    words = code.view(np.uint64)
-    points = np.empty((count, most), POINT)
-    cells = np.zeros((count, CELLS * CELLS + 1), np.uint16)
-    checksums = np.zeros(count, np.uint64)
-    buckets = np.zeros(NO_KEY + 1, np.int64)
+    points, cells, checksums, entries, buckets = block
     for t in range(count):
         for key in keys[t, : found[t]].ravel():
             if key < NO_KEY:
                 buckets[key] += 1
-    buckets = np.cumsum(buckets)
-    entries = np.zeros(keys.size, np.int32)
+    buckets[:] = np.cumsum(buckets)
     homes = np.empty(most, np.int64)
     for t in range(count):
         for k in range(found[t]):
@@ -167,7 +197,6 @@ def _file(pose: np.ndarray, code: np.ndarray, keys: np.ndarray, found: np.ndarra
                 if key < NO_KEY:
                     buckets[key] -= 1
                     entries[buckets[key]] = t * most + slot
-    return points, cells, checksums, entries, buckets
 
 
 @kernel
@@ -184,8 +213,8 @@ def _square(offset: complex) -> float:
 @kernel
 def _seed(one: Any, other: Any, likeness: float) -> int:
     """A match's evidence, in 256ths."""
-    apart = _square(other.place - _similarity(one, other) * one.place) / (2 * 40.0**2)
-    centred = max(0.0, CENTRED - apart - 1.5 * abs(other.level - one.level))
+    apart = _square(other.place - _similarity(one, other) * one.place) / (2 * CENTRE_ERROR**2)
+    centred = max(0.0, CENTRED - apart - PER_LEVEL * abs(other.level - one.level))
     return 1 + int(256 * (PER_LIKENESS * (likeness - LEAST_LIKENESS) + centred))
 
 
@@ -206,24 +235,27 @@ def _keep(seeds: np.ndarray, left: Block, right: Block, a: int, b: int, likeness
 
 
 @kernel
-def _find_seeds(left: Block, right: Block) -> np.ndarray:
-    """Each pair's best matches, packed as evidence, the leader's keypoint and the follower's."""
+def _find_seeds(left: Block, right: Block, seeds: np.ndarray, mirrored: bool) -> None:
+    """List each pair's best matches, packed as evidence, the leader's keypoint and the follower's."""
     probes, references = left.points.ravel(), right.points.ravel()
-    seeds = np.zeros((len(left.points) * len(right.points), SEEDS), np.int64)
     room = np.diff(right.buckets).max() + LANES
     low, high = np.zeros(room, np.uint64), np.zeros(room, np.uint64)
     for key in range(NO_KEY):
         ours, next_ours = left.buckets[key], left.buckets[key + 1]
         theirs, next_theirs = right.buckets[key], right.buckets[key + 1]
-        count = next_theirs - theirs
-        for j in range(count):
+        for j in range(next_theirs - theirs):
+            _prefetch(references, right.entries, theirs + j + AHEAD)
             other = references[right.entries[theirs + j]]
             low[j], high[j] = other.code[0], other.code[1]
-        for i in range(next_ours - ours):
-            # The next key's points lie all over memory: fetch them while these are compared.
-            _prefetch(probes, left.entries, next_ours + i)
-            _prefetch(references, right.entries, next_theirs + i)
-            a = left.entries[ours + i]
+        count = 0 if mirrored else next_theirs - theirs
+        for i in range(ours, next_ours):
+            _prefetch(probes, left.entries, i + AHEAD)
+            a = left.entries[i]
+            # Later templates come first under a key, so the upper triangle is a growing prefix.
+            while (
+                theirs + count < next_theirs and right.entries[theirs + count] >= a - a % left.points.shape[1]
+            ):
+                count += 1
             first, second = probes[a].code[0], probes[a].code[1]
             for start in range(0, count, LANES):
                 flags = _near_flags(first, second, low.ctypes.data + 8 * start, high.ctypes.data + 8 * start)
@@ -235,7 +267,6 @@ def _find_seeds(left: Block, right: Block) -> np.ndarray:
                         likeness = _likeness(probes[a], references[b])
                         if likeness >= LEAST_LIKENESS:
                             _keep(seeds, left, right, a, b, likeness)
-    return seeds.reshape(len(left.points), len(right.points), SEEDS)
 
 
 @kernel
@@ -258,7 +289,10 @@ def _prefetch_line(_context: Any, address: Any) -> Any:
 
 @intrinsic
 def _near_flags(_context: Any, first: Any, second: Any, low: Any, high: Any) -> Any:
-    """A bit for each of LANES codes at two addresses. LLVM fits the vectors to any processor."""
+    """A bit for each of LANES codes, at two addresses, whose signs mostly agree with two words.
+
+    Merging the words halves the counting and loses little. LLVM fits the vectors to any processor.
+    """
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         words = ir.VectorType(ir.IntType(64), LANES)
@@ -278,10 +312,10 @@ def _near_flags(_context: Any, first: Any, second: Any, low: Any, high: Any) -> 
 
 
 @kernel
-def _weigh(left: Block, right: Block, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _weigh(left: Block, right: Block, seeds: np.ndarray, mirrored: bool) -> tuple[np.ndarray, np.ndarray]:
     evidence, turns = np.zeros(seeds.shape, np.float32), np.zeros(seeds.shape, np.float32)
     for p in range(len(left.points)):
-        for r in range(len(right.points)):
+        for r in range(p if mirrored else 0, len(right.points)):
             mine, theirs = (left.points[p], left.cells[p]), (right.points[r], right.cells[r])
             if left.checksums[p] <= right.checksums[r]:
                 _weigh_pair(mine, theirs, seeds[p, r], evidence[p, r], turns[p, r])
@@ -309,7 +343,12 @@ def _weigh_pair(
             second = _similarity(near, far)
             step = near.place - one.place
             error = _square(far.place - other.place - (factor + second) / 2 * step)
-            if _square(step) > 400 and error < 0.03 * _square(step) and _square(factor - second) < 0.15:
+            # Apart, placed to within a sixth of their distance, and turned alike to about 20 degrees.
+            if (
+                _square(step) > OVERLAP**2
+                and error < 0.03 * _square(step)
+                and _square(factor - second) < 0.15
+            ):
                 evidence[i] += SUPPORTED
                 evidence[j] += SUPPORTED
     waiting = evidence.copy()
@@ -414,10 +453,12 @@ def _look(
             if (
                 (other.bright != point.bright)
                 | (abs(other.level - point.level - levels) > 1)
-                | ((other.angle - point.angle - turn + 750) % 360 > 60)
+                | ((other.angle - point.angle - turn + TWIST) % 360 > 2 * TWIST)
             ):
                 continue
-            gain = 25 * (_likeness(point, other) - FIND) - _square(other.place - expected) / (2 * variance)
+            gain = PER_FOUND_LIKENESS * (_likeness(point, other) - CHANCE_LIKENESS) - _square(
+                other.place - expected
+            ) / (2 * variance)
             if gain > best:
                 best, place = gain, complex(other.place)
     return best, place

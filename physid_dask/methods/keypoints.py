@@ -65,7 +65,9 @@ class Keypoints(KeypointMethod):
 
         photo = sample.photo(2 * SIDE)
         mask = np.ones(photo.grey.shape, bool) if photo.opaque is None else photo.opaque
-        return describe_surface(photo.grey, mask, min(1, SIDE / max(mask.shape)), LEVELS, self.keypoints)
+        return describe_surface(
+            photo.grey, mask, min(1, SIDE / max(mask.shape)), LEVELS, self.keypoints, sized=False
+        )
 
 
 def _candidates(probes: Templates, references: Templates) -> tuple[np.ndarray, np.ndarray]:

@@ -13,6 +13,8 @@ from physid_dask.kernels.matching import COEFFICIENTS, FAMILY, KEYED, LEVEL_STEP
 BAND = (1.0, 2.3)
 """The two blurs whose difference is the texture. Lengths are in pixels of a pyramid level."""
 BLOB = 1.6
+FAINTEST = 1e-3
+"""The least strength of a blob: a straight edge has none but rounding errors."""
 GRAIN = 10
 """The blur over which the grain's direction is averaged."""
 RADIAL = 0.2
@@ -25,12 +27,18 @@ PEAKS = 4
 CROWD = 6
 """The most keypoints of one template under one key, so that a repeating pattern stays cheap."""
 FEWEST = 32
+WIDEST = 1400
+"""The most pixels a side, so that positions fit in int16."""
 
 
 def describe_surface(
-    grey: np.ndarray, mask: np.ndarray, zoom: float, levels: int, count: int
+    grey: np.ndarray, mask: np.ndarray, zoom: float, levels: int, count: int, *, sized: bool
 ) -> dict[str, np.ndarray]:
-    """Up to `count` keypoints within `mask`, from `levels` sizes of a 0..1 picture, the largest at `zoom`."""
+    """Up to `count` keypoints within `mask`, from `levels` sizes of a 0..1 picture, the largest at `zoom`.
+
+    `sized` says that `zoom` brings every photo of an object to about the same size.
+    """
+    zoom = min(zoom, WIDEST / max(grey.shape))
     brightness = np.log(grey + np.float32(0.04))
     moments = cv2.moments(mask.view(np.uint8), binaryImage=True)
     centre = complex(moments["m10"], moments["m01"]) / moments["m00"] + (0.5 + 0.5j)
@@ -57,7 +65,7 @@ def describe_surface(
     padding = (0, count - len(patches)), (0, 0)
     return {
         **{name: np.pad(array, padding) for name, array in arrays.items()},
-        "keys": np.pad(_keys(patches, bright, level_of), padding, constant_values=NO_KEY),
+        "keys": np.pad(_keys(patches, bright, level_of * sized), padding, constant_values=NO_KEY),
         "found": np.asarray(len(patches), np.int32),
     }
 
@@ -86,7 +94,7 @@ def _blobs(texture: np.ndarray, inside: np.ndarray, quota: int) -> tuple[np.ndar
     smooth = _blur(texture, BLOB)
     xx, yy, xy = (cv2.Sobel(smooth, -1, *orders) for orders in ((2, 0), (0, 2), (1, 1)))
     strength = xx * yy - xy * xy
-    y, x = np.nonzero((strength >= cv2.dilate(strength, np.ones((3, 3)))) & (strength > 0) & inside)
+    y, x = np.nonzero((strength >= cv2.dilate(strength, np.ones((3, 3)))) & (strength > FAINTEST) & inside)
     strongest = np.argsort(-strength[y, x], kind="stable")[:quota]
     y, x = y[strongest], x[strongest]
     dx, dy = (

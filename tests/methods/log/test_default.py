@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+from physid_dask.methods.log.default import Log
+from physid_dask.methods.registry import find_class
+from physid_dask.samples.sample import Sample
+from physid_dask.synthetic.logs import ground, render_view
+
+LOG = Log()
+ROTATIONS = LOG.rotations({})
+
+
+def extract(paths):
+    templates = [LOG.extract(Sample(path)) for path in paths]
+    return {name: np.stack([template[name] for template in templates]) for name in templates[0]}
+
+
+def test_logs_match_at_their_turn_and_bare_ground_matches_nothing(save):
+    assert find_class("log") is Log
+    views = [render_view(0, 0, angle=-30), render_view(0, 1, angle=105), render_view(1, 0)]
+    bare = [(ground(np.random.default_rng(seed), 500).clip(0, 1) * 255).astype(np.uint8) for seed in (0, 1)]
+    block = extract(map(save, [*(view.rgb for view in views), *bare]))
+    best = LOG.best(block, block, ROTATIONS)
+    assert ROTATIONS[best.first[0, 1]] == 135
+    assert best.score[0, 1] < 0.2
+    assert best.score[np.triu_indices(5, 1)][1:].min() > 0.4
+    assert (block["pith_x"][0], block["pith_y"][0]) == pytest.approx(views[0].pith, abs=4)
+
+
+def test_extraction_is_repeatable(save):
+    for array in extract([save(render_view(2, size=300).rgb)] * 2).values():
+        assert np.array_equal(*array)
+
+
+def test_weathered_oak_is_told_apart_with_a_wide_margin(real_rows):
+    rows = real_rows("oak")
+    block = extract(row["path"] for row in rows)
+    distances = LOG.best(block, block, ROTATIONS).score
+    subjects = np.array([row["subject"] for row in rows])
+    same = subjects[:, None] == subjects
+    assert distances[same].max() < 0.2
+    assert distances[~same].min() > 0.6
