@@ -6,7 +6,7 @@ import os
 import shutil
 import stat
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
@@ -15,15 +15,44 @@ from physid_dask.errors import InputError, import_extra
 
 S3 = "s3://"
 PARTIAL = ".partial"
+THREADS = 16
+
+
+class S3Error(InputError, OSError):
+    """S3 is out of reach or refuses: bad input when a job starts, a failed file operation later on."""
 
 
 def is_remote(path: str) -> bool:
     return path.startswith(S3)
 
 
-def _s3() -> Any:
-    # Other processes write to the same keys, so a cached listing would be stale.
-    return import_extra("s3fs", "s3").S3FileSystem(use_listings_cache=False)
+def _s3(operation: str, path: str, *arguments: Any, **options: Any) -> Any:
+    """Call s3fs, with errors that name the path and the cause."""
+    system = import_extra("s3fs", "s3").S3FileSystem(
+        use_listings_cache=False,  # other processes write to the same keys
+        max_concurrency=1,  # or every read would first ask for the size
+        config_kwargs={"max_pool_connections": THREADS, "retries": {"mode": "standard"}},
+    )
+    from botocore.exceptions import BotoCoreError
+
+    try:
+        return getattr(system, operation)(path, *arguments, **options)
+    except (OSError, BotoCoreError) as error:
+        code = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
+        if code in ("PreconditionFailed", "ConditionalRequestConflict"):
+            raise FileExistsError(path) from error
+        if isinstance(error, FileNotFoundError | FileExistsError) and code != "NoSuchBucket":
+            raise
+        hint = ". Check the AWS credentials" if isinstance(error, PermissionError) else ""
+        raise S3Error(f"S3 failed on {path}: {str(error).rstrip('.')}{hint}") from error
+
+
+def _s3_kind(path: str) -> str | None:
+    # s3fs's own `isfile` and `exists` take some refusals for a no.
+    try:
+        return str(_s3("info", path)["type"])
+    except FileNotFoundError:
+        return None
 
 
 def resolve(path: str | os.PathLike[str], folder: str = "") -> str:
@@ -39,20 +68,20 @@ def resolve(path: str | os.PathLike[str], folder: str = "") -> str:
 
 
 def exists(path: str) -> bool:
-    return bool(_s3().exists(path)) if is_remote(path) else os.path.exists(path)
+    return _s3_kind(path) is not None if is_remote(path) else os.path.exists(path)
 
 
 def is_file(path: str) -> bool:
-    return bool(_s3().isfile(path)) if is_remote(path) else os.path.isfile(path)
+    return _s3_kind(path) == "file" if is_remote(path) else os.path.isfile(path)
 
 
 def open_binary(path: str) -> IO[bytes]:
-    return _s3().open(path, "rb") if is_remote(path) else open(path, "rb")
+    return _s3("open", path, "rb") if is_remote(path) else open(path, "rb")
 
 
 def read(path: str) -> bytes:
     if is_remote(path):
-        return bytes(_s3().cat_file(path))
+        return bytes(_s3("cat_file", path))
     with open(path, "rb") as file:
         return file.read()
 
@@ -60,7 +89,7 @@ def read(path: str) -> bytes:
 def content_digest(path: str) -> str:
     """A fingerprint of a file's bytes. S3 keeps one for each object, which saves the download."""
     if is_remote(path):
-        return digest(_s3().info(path)["ETag"])
+        return digest(_s3("info", path)["ETag"])
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
 
@@ -69,24 +98,45 @@ def names_in(folder: str) -> list[str]:
     """The files and folders directly inside `folder`; none if it does not exist."""
     try:
         if is_remote(folder):
-            return [name.rsplit("/", 1)[-1] for name in _s3().ls(folder)]
+            return list(filter(None, (_below(folder, key) for key in _s3("ls", folder))))
         return os.listdir(folder)
     except FileNotFoundError:
         return []
 
 
-def sizes_under(folder: str) -> dict[str, int]:
-    """The size of every file below `folder`, by its path relative to it."""
+def sizes_under(folder: str, *, follow_links: bool = False) -> dict[str, int]:
+    """The size of every file below `folder`, by its path relative to it. A broken link has size 0.
+
+    Links to folders are followed only if asked, since what is listed in a store may get removed.
+    """
     if is_remote(folder):
-        start = len(folder.removeprefix(S3)) + 1
-        return {name[start:]: info["size"] for name, info in _s3().find(folder, detail=True).items()}
-    sizes = {}
-    for parent, _, names in os.walk(folder):
-        prefix = os.path.join(parent, "")[len(folder) + 1 :].replace(os.sep, "/")
-        for name in names:
+        found = _s3("find", folder, detail=True).items()
+        # Some tools mark a folder by an empty object whose key ends in a slash.
+        return {name: info["size"] for key, info in found if (name := _below(folder, key)) and key[-1] != "/"}
+    return dict(_walk(folder, "", (os.path.realpath(folder),) if follow_links else None))
+
+
+def _below(folder: str, key: str) -> str:
+    return key[len(folder.removeprefix(S3)) :].strip("/")
+
+
+def _walk(folder: str, prefix: str, entered: tuple[str, ...] | None) -> Iterator[tuple[str, int]]:
+    """`entered` holds the real folders on the way here, to stop at a link that leads back."""
+    try:
+        entries = list(os.scandir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    for entry in entries:
+        name = prefix + entry.name
+        if entry.is_symlink() and not os.path.exists(entry):
+            yield name, 0
+        elif not entry.is_dir():
             with contextlib.suppress(FileNotFoundError):
-                sizes[prefix + name] = os.path.getsize(os.path.join(parent, name))
-    return sizes
+                yield name, entry.stat().st_size
+        elif entered is None:
+            yield from () if entry.is_symlink() else _walk(entry.path, f"{name}/", None)
+        elif (real := os.path.realpath(entry)) not in entered:
+            yield from _walk(entry.path, f"{name}/", (*entered, real))
 
 
 def mode_of(folder: str) -> int:
@@ -111,7 +161,7 @@ def write(path: str, data: bytes, *, exclusive: bool = False, like: str | None =
     With `exclusive`, an existing file is kept and `FileExistsError` raised.
     """
     if is_remote(path):
-        _s3().pipe_file(path, data, mode="create" if exclusive else "overwrite")
+        _s3("pipe_file", path, data, mode="create" if exclusive else "overwrite")
         return
     folder = os.path.dirname(path)
     partial = f"{folder}/.{uuid.uuid4().hex}{PARTIAL}"
@@ -153,8 +203,8 @@ def free_bytes(path: str) -> int | None:
 
 def move(source: str, target: str) -> None:
     if is_remote(source):
-        _s3().cp_file(source, target)
-        _s3().rm_file(source)
+        _s3("cp_file", source, target)
+        _s3("rm_file", source)
     else:
         os.replace(source, target)
 
@@ -163,8 +213,9 @@ def remove(path: str) -> None:
     """Remove a file, or a folder with all that it holds, if it exists."""
     with contextlib.suppress(FileNotFoundError):
         if is_remote(path):
-            _s3().rm(path, recursive=True)
-        elif os.path.isdir(path):
+            # Not s3fs's `rm`, which reads * and [ in a name as a pattern.
+            in_parallel(lambda key: _s3("rm_file", S3 + key), _s3("find", path))
+        elif os.path.isdir(path) and not os.path.islink(path):
             shutil.rmtree(path)
         else:
             os.remove(path)
@@ -172,7 +223,7 @@ def remove(path: str) -> None:
 
 def in_parallel(step: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
     """`step` for each item, with enough threads to hide a disk's or a network's latency."""
-    threads = ThreadPoolExecutor(16)
+    threads = ThreadPoolExecutor(THREADS)
     try:
         return list(threads.map(step, items))
     finally:

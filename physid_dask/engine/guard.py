@@ -66,7 +66,7 @@ def timed(task: Callable[[], Any]) -> tuple[Any, float]:
 
 def _refusal(expected: dict[str, Any]) -> str | None:
     if package_digest() != expected["package"]:
-        return f"has other code than this job under physid-dask version {expected['version']}; install the same one"
+        return f"has other code than this job under version {expected['version']}; install the same checkout"
     for module, name, source in expected["classes"]:
         try:
             if getattr(importlib.import_module(module), name).source_digest != source:

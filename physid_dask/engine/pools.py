@@ -44,7 +44,7 @@ class ThreadPool:
         return self._threads.submit(timed, task)
 
     def result(self, future: Any) -> tuple[Any, float]:
-        return future.result()  # type: ignore[no-any-return]
+        return future.result()
 
     def drain(self, futures: list[Any]) -> None:
         for future in [future for future in futures if not future.cancel()]:
@@ -60,9 +60,20 @@ class DaskPool:
         self._slots, self._asked, self._answered = 0, -1.0, time.monotonic()
 
     def check_workers(self) -> None:
-        outcomes = self._client.run(self._enter, self._expected, None, on_error="ignore")
+        try:
+            outcomes = self._client.run(
+                self._enter, self._expected, None, on_error="return", callback_timeout=SILENCE_SECONDS
+            )
+            present = self._client.nthreads(callback_timeout=SILENCE_SECONDS)
+        except TimeoutError as error:
+            raise JobError(f"some worker gave no answer for {SILENCE_SECONDS} s") from error
+        except OSError as error:
+            raise JobError(SCHEDULER_LOST) from error
         for worker, outcome in outcomes.items():
-            self._unwrap(outcome, f"worker {worker}")
+            if isinstance(outcome, tuple):
+                self._unwrap(outcome, f"worker {worker}")
+            elif worker in present:
+                raise JobError(f"the scheduler cannot run anything on worker {worker}: {outcome!r}")
 
     def slots(self) -> int:
         if self._client.status != "running" or self._asked - self._answered > SILENCE_SECONDS:
@@ -89,8 +100,9 @@ class DaskPool:
         from distributed import KilledWorker
 
         try:
-            outcome = future.result()
-        except KilledWorker as error:
+            # If the worker has died since, Dask would wait for another to do the task again, maybe for ever.
+            outcome = future.result(SILENCE_SECONDS)
+        except (KilledWorker, TimeoutError) as error:
             raise WorkerLostError from error
         except (FutureCancelled, OSError) as error:
             raise JobError(SCHEDULER_LOST) from error
@@ -108,7 +120,7 @@ class DaskPool:
 
     def drain(self, futures: list[Any]) -> None:
         # A task that outlives this can only stage a file under the name of its own content.
-        deadline = time.monotonic() + 1
+        deadline = time.monotonic() + (1 if self._client.status == "running" else 0)
         while time.monotonic() < deadline and not all(future.done() for future in futures):
             time.sleep(0.05)
         for future in futures:

@@ -11,6 +11,24 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from physid_dask import files
 from physid_dask.errors import InputError, explain
+from physid_dask.kernels.devices import GPU_THREADS, Device
+
+LOOPBACK = "127.0.0.1"
+ROLES = ("client", "scheduler", "worker")
+PRIVATE_HTTP = {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
+"""Dask's HTTP ports cannot be switched off, and by default serve logs on every interface."""
+
+WORKER_CONFIG = {
+    "distributed": {
+        # Monitoring would take time from the kernels.
+        "worker": {"http": {"routes": []}, "profile": {"enabled": False}},
+        "admin": {"tick": {"interval": "1s"}, "system-monitor": {"interval": "5s"}},
+        # Dask's default hands every freed block back to the system, and pays for it in page faults.
+        "nanny": {
+            "pre-spawn-environ": {"MALLOC_TRIM_THRESHOLD_": 128 * 2**20, "MALLOC_MMAP_THRESHOLD_": 32 * 2**20}
+        },
+    }
+}
 
 
 class Tls(BaseModel):
@@ -25,13 +43,13 @@ class Profile(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     kind: Literal["local", "threads", "scheduler", "ssh", "slurm"] = "local"
-    workers: int | None = Field(None, ge=1)
-    threads: int | None = Field(None, ge=1)
+    workers: int | None = Field(default=None, ge=1)
+    threads: int | None = Field(default=None, ge=1)
     address: str | None = None
     scheduler_file: str | None = None
     tls: Tls | None = None
     allow_unencrypted: bool = False
-    wait: float | None = Field(None, gt=0)
+    wait: float | None = Field(default=None, gt=0)
     """Seconds to wait while there is no worker."""
     share: Literal["owner", "group"] = "owner"
     options: dict[str, Any] = {}
@@ -44,11 +62,56 @@ class Profile(BaseModel):
             self.kind = "scheduler"
         if len(named) != (self.kind == "scheduler"):
             raise ValueError('kind = "scheduler", and no other kind, takes one of address and scheduler_file')
+        if self.kind not in ("ssh", "slurm"):
+            if self.options:
+                raise ValueError('only the kinds "ssh" and "slurm" take options')
+        elif not self.workers:
+            raise ValueError(f'kind = "{self.kind}" needs the number of workers')
+        hosts = self.options.get("hosts")
+        if self.kind == "ssh" and not (isinstance(hosts, list) and len(hosts) > 1):
+            raise ValueError("options.hosts must list the scheduler's host, and then those of the workers")
+        if not all(isinstance(self.options.get(f"{role}_options", {}), dict) for role in ROLES):
+            raise ValueError("options.scheduler_options and options.worker_options must be tables")
         return self
 
     @property
     def store_mode(self) -> int:
         return 0o770 if self.share == "group" else 0o700
+
+    def threads_on(self, device: Device) -> int:
+        return self.threads or (GPU_THREADS if device == "gpu" else 1)
+
+    def certificates(self) -> dict[str, Any]:
+        """The arguments of Dask's `Security`. Without any, Dask's own configuration applies."""
+        if not self.tls:
+            return {}
+        roles = {f"tls_{role}_{part}": getattr(self.tls, part) for role in ROLES for part in ("cert", "key")}
+        return {"require_encryption": True, "tls_ca_file": self.tls.ca_file, **roles}
+
+    def scheduler_options(self) -> dict[str, Any]:
+        """For a scheduler that the job starts: on loopback, unless the profile names a place."""
+        options = dict(self.options.get("scheduler_options", {}))
+        if not (options.get("host") or options.get("interface")):
+            interface = self.options.get("interface")
+            options |= {"interface": interface} if interface else {"host": LOOPBACK}
+        return options
+
+    def check_connection(self) -> None:
+        """Refuse, before anything is started or dialled, a cluster that is unsafe or out of reach."""
+        if self.kind == "scheduler":
+            self.check_encrypted(self.scheduler_address())
+        if self.kind not in ("ssh", "slurm"):
+            return
+        scheduler = self.scheduler_options()
+        others = [host for host in self.options.get("hosts", ()) if not is_loopback(host)]
+        if others and is_loopback(scheduler.get("host")):
+            raise InputError(
+                f"the scheduler would listen on loopback only, which is no use with host {others[0]}; "
+                "name its host or interface in the profile's options.scheduler_options"
+            )
+        for side in (scheduler, self.options.get("worker_options", {}), self.options):
+            if not self.tls and (place := side.get("interface") or side.get("host")):
+                self.check_encrypted(f"tcp://{place}")
 
     def scheduler_address(self) -> str:
         address = self.address
@@ -61,7 +124,10 @@ class Profile(BaseModel):
         return address if "://" in address else f"{'tls' if self.tls else 'tcp'}://{address}"
 
     def check_encrypted(self, url: str) -> None:
-        parts = urlsplit(url)
+        try:
+            parts = urlsplit(url)
+        except ValueError as error:
+            raise InputError(f"{url} is not an address: {error}") from error
         if parts.scheme not in ("tls", "wss", "https", "inproc") and not (
             self.allow_unencrypted or is_loopback(parts.hostname)
         ):
