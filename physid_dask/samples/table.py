@@ -20,7 +20,7 @@ _LINES_TO_FIND_HEADER = 50
 _ROWS_AT_ONCE = 512
 _BYTES_AT_ONCE = 1 << 22
 _MAX_NAME_BYTES = 200
-_SAVE_AS_UTF8 = 'not UTF-8 text. Save the file as "CSV UTF-8"'
+SAVE_AS_UTF8 = 'not UTF-8 text. Save the file as "CSV UTF-8"'
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,10 @@ class Table:
     decimal_comma: bool
 
     def error(self, row: int, problem: str) -> InputError:
-        return _error(self.source, self.lines[row], problem)
+        return line_error(self.source, self.lines[row], problem)
 
     def header_error(self, problem: str) -> InputError:
-        return _error(self.source, self.header_line, problem)
+        return line_error(self.source, self.header_line, problem)
 
 
 def column_name(heading: str) -> str:
@@ -72,16 +72,16 @@ def read_table(source: str, expected: Collection[str], max_rows: int) -> Table:
     try:
         top = list(islice(text, _LINES_TO_FIND_HEADER))
         if "\0" in "".join(top):
-            raise InputError(f"{source}: {_SAVE_AS_UTF8}")
-        titles, delimiter = _find_header(top, expected)
+            raise InputError(f"{source}: {SAVE_AS_UTF8}")
+        titles, delimiter = find_header(top, expected)
         text.seek(0)
-        blocks = _blocks(source, islice(text, titles, None), titles, delimiter)
+        blocks = row_blocks(source, islice(text, titles, None), titles, delimiter)
         _, [header] = next(blocks, (None, [[]]))
         names = _names(source, titles + 1, header)
         lines, cells = _cells(source, blocks, header, len(names))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, data.find(error.object) + error.start) + 1
-        raise _error(source, line, _SAVE_AS_UTF8) from None
+        raise line_error(source, line, SAVE_AS_UTF8) from None
     columns = {
         name or f"unnamed_{position}": column
         for position, (name, column) in enumerate(zip(names, cells, strict=True), 1)
@@ -90,7 +90,7 @@ def read_table(source: str, expected: Collection[str], max_rows: int) -> Table:
     return Table(source, titles + 1, lines, columns, decimal_comma=delimiter == ";")
 
 
-def _error(source: str, line: int, problem: str) -> InputError:
+def line_error(source: str, line: int, problem: str) -> InputError:
     return InputError(f"{source}, line {line}: {problem}")
 
 
@@ -106,7 +106,7 @@ def _read_within(source: str, max_rows: int) -> bytes:
     return b"".join(pieces)
 
 
-def _find_header(top: list[str], expected: Collection[str]) -> tuple[int, str]:
+def find_header(top: list[str], expected: Collection[str]) -> tuple[int, str]:
     """The number of lines above the header, and the delimiter."""
 
     def likeness(candidate: tuple[int, str]) -> tuple[int, int]:
@@ -123,7 +123,7 @@ def _find_header(top: list[str], expected: Collection[str]) -> tuple[int, str]:
     return max(candidates, key=likeness, default=(0, ","))
 
 
-def _blocks(
+def row_blocks(
     source: str, text: Iterator[str], skipped: int, delimiter: str
 ) -> Iterator[tuple[np.ndarray, list[list[str]]]]:
     """Line numbers and rows: the header alone, then a block at a time."""
@@ -141,7 +141,7 @@ def _blocks(
             yield np.array(lines) + skipped, rows
             size = _ROWS_AT_ONCE
     except csv.Error as error:
-        raise _error(source, skipped + line + 1, f"check the quotation marks ({error})") from None
+        raise line_error(source, skipped + line + 1, f"check the quotation marks ({error})") from None
 
 
 def _names(source: str, line: int, header: list[str]) -> list[str]:
@@ -154,11 +154,13 @@ def _names(source: str, line: int, header: list[str]) -> list[str]:
     seen = set()
     for name in filter(None, names):
         if name in seen:
-            raise _error(source, line, f"two columns are named {name!r}")
+            raise line_error(source, line, f"two columns are named {name!r}")
         seen.add(name)
         reserved = name == "zarr.json" or name.startswith((".", "__"))
         if reserved or not name.isprintable() or len(name.encode()) > _MAX_NAME_BYTES:
-            raise _error(source, line, f"{name!r} cannot name an array in a zarr store. Rename the column")
+            raise line_error(
+                source, line, f"{name!r} cannot name an array in a zarr store. Rename the column"
+            )
     return names
 
 
@@ -178,7 +180,9 @@ def _cells(
         filled = cells != ""
         for row, column in np.argwhere(filled[:, width:])[:1]:
             problem = f"{cells[row, width + column]!r} lies beyond the header's {width} columns"
-            raise _error(source, lines[row], f"{problem}. Name its column, or quote a value that was split")
+            raise line_error(
+                source, lines[row], f"{problem}. Name its column, or quote a value that was split"
+            )
         used = filled.any(axis=1)
         line_blocks.append(lines[used])
         cell_blocks.append(cells if used.all() else cells[used])
