@@ -26,13 +26,17 @@ def is_remote(path: str) -> bool:
     return path.startswith(S3)
 
 
-def _s3(operation: str, path: str, *arguments: Any, **options: Any) -> Any:
-    """Call s3fs, with errors that name the path and the cause."""
-    system = import_extra("s3fs", "s3").S3FileSystem(
+def _s3() -> Any:
+    return import_extra("s3fs", "s3").S3FileSystem(
         use_listings_cache=False,  # other processes write to the same keys
         max_concurrency=1,  # or every read would first ask for the size
         config_kwargs={"max_pool_connections": THREADS, "retries": {"mode": "standard"}},
     )
+
+
+def _on_s3(operation: str, path: str, *arguments: Any, **options: Any) -> Any:
+    """Call s3fs, with errors that name the path and the cause."""
+    system = _s3()
     from botocore.exceptions import BotoCoreError
 
     try:
@@ -45,14 +49,6 @@ def _s3(operation: str, path: str, *arguments: Any, **options: Any) -> Any:
             raise
         hint = ". Check the AWS credentials" if isinstance(error, PermissionError) else ""
         raise S3Error(f"S3 failed on {path}: {str(error).rstrip('.')}{hint}") from error
-
-
-def _s3_kind(path: str) -> str | None:
-    # s3fs's own `isfile` and `exists` take some refusals for a no.
-    try:
-        return str(_s3("info", path)["type"])
-    except FileNotFoundError:
-        return None
 
 
 def resolve(path: str | os.PathLike[str], folder: str = "") -> str:
@@ -68,20 +64,20 @@ def resolve(path: str | os.PathLike[str], folder: str = "") -> str:
 
 
 def exists(path: str) -> bool:
-    return _s3_kind(path) is not None if is_remote(path) else os.path.exists(path)
+    return bool(_on_s3("exists", path)) if is_remote(path) else os.path.exists(path)
 
 
 def is_file(path: str) -> bool:
-    return _s3_kind(path) == "file" if is_remote(path) else os.path.isfile(path)
+    return bool(_on_s3("isfile", path)) if is_remote(path) else os.path.isfile(path)
 
 
 def open_binary(path: str) -> IO[bytes]:
-    return _s3("open", path, "rb") if is_remote(path) else open(path, "rb")
+    return _on_s3("open", path, "rb") if is_remote(path) else open(path, "rb")
 
 
 def read(path: str) -> bytes:
     if is_remote(path):
-        return bytes(_s3("cat_file", path))
+        return bytes(_on_s3("cat_file", path))
     with open(path, "rb") as file:
         return file.read()
 
@@ -89,7 +85,7 @@ def read(path: str) -> bytes:
 def content_digest(path: str) -> str:
     """A fingerprint of a file's bytes. S3 keeps one for each object, which saves the download."""
     if is_remote(path):
-        return digest(_s3("info", path)["ETag"])
+        return digest(_on_s3("info", path)["ETag"])
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
 
@@ -98,7 +94,7 @@ def names_in(folder: str) -> list[str]:
     """The files and folders directly inside `folder`; none if it does not exist."""
     try:
         if is_remote(folder):
-            return list(filter(None, (_below(folder, key) for key in _s3("ls", folder))))
+            return list(filter(None, (_below(folder, key) for key in _on_s3("ls", folder))))
         return os.listdir(folder)
     except FileNotFoundError:
         return []
@@ -110,7 +106,7 @@ def sizes_under(folder: str, *, follow_links: bool = False) -> dict[str, int]:
     Links to folders are followed only if asked, since what is listed in a store may get removed.
     """
     if is_remote(folder):
-        found = _s3("find", folder, detail=True).items()
+        found = _on_s3("find", folder, detail=True).items()
         # Some tools mark a folder by an empty object whose key ends in a slash.
         return {name: info["size"] for key, info in found if (name := _below(folder, key)) and key[-1] != "/"}
     return dict(_walk(folder, "", (os.path.realpath(folder),) if follow_links else None))
@@ -161,7 +157,7 @@ def write(path: str, data: bytes, *, exclusive: bool = False, like: str | None =
     With `exclusive`, an existing file is kept and `FileExistsError` raised.
     """
     if is_remote(path):
-        _s3("pipe_file", path, data, mode="create" if exclusive else "overwrite")
+        _on_s3("pipe_file", path, data, mode="create" if exclusive else "overwrite")
         return
     folder = os.path.dirname(path)
     partial = f"{folder}/.{uuid.uuid4().hex}{PARTIAL}"
@@ -203,8 +199,8 @@ def free_bytes(path: str) -> int | None:
 
 def move(source: str, target: str) -> None:
     if is_remote(source):
-        _s3("cp_file", source, target)
-        _s3("rm_file", source)
+        _on_s3("cp_file", source, target)
+        _on_s3("rm_file", source)
     else:
         os.replace(source, target)
 
@@ -214,7 +210,7 @@ def remove(path: str) -> None:
     with contextlib.suppress(FileNotFoundError):
         if is_remote(path):
             # Not s3fs's `rm`, which reads * and [ in a name as a pattern.
-            in_parallel(lambda key: _s3("rm_file", S3 + key), _s3("find", path))
+            in_parallel(lambda key: _on_s3("rm_file", S3 + key), _on_s3("find", path))
         elif os.path.isdir(path) and not os.path.islink(path):
             shutil.rmtree(path)
         else:

@@ -106,13 +106,14 @@ def test_names_are_not_patterns_or_prefixes():
     assert files.sizes_under("s3://bucket/names") == {"a1/x": 2, "a[1]b": 2}
 
 
-@pytest.mark.parametrize(("data", "out"), [(DATA, "s3://absent/run.zarr"), ("s3://absent", STORE)])
-def test_a_missing_bucket(data, out):
-    with pytest.raises(pid.InputError, match=r"s3://absent.*bucket does not exist"):
-        pid.run(f"{data}/data.csv", method="grey:Grey", out=out)
+def test_a_missing_bucket():
+    with pytest.raises(pid.InputError, match=r"s3://absent/run\.zarr: .*bucket does not exist"):
+        pid.run(f"{DATA}/data.csv", method="grey:Grey", out="s3://absent/run.zarr")
+    with pytest.raises(pid.InputError, match=r"s3://absent/data\.csv: no such file"):
+        pid.run("s3://absent/data.csv", method="grey:Grey", out=STORE)
 
 
-def test_wrong_credentials(server):
+def test_wrong_credentials(server, shared_site):
     def require_known_keys(after):
         headers = {"Content-Type": "text/plain"}
         urllib.request.urlopen(
@@ -123,6 +124,8 @@ def test_wrong_credentials(server):
     try:
         with pytest.raises(pid.InputError, match=r"s3://bucket/.*Check the AWS credentials"):
             pid.status(STORE)
+        with pytest.raises(pid.InputError, match=r"data\.csv.*Check the AWS credentials"):
+            pid.run(f"{DATA}/data.csv", method="grey:Grey", out=shared_site.folder / "refused.zarr")
     finally:
         require_known_keys(b"inf")
 
