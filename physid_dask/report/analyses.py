@@ -1,15 +1,16 @@
 """Stored analyses as tables and line charts, knowing only their arrays' dimensions and names."""
 
+import re
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from physid_dask import files
-from physid_dask.report.charts import COLOURS, Chart, lines
+from physid_dask.report.charts import COLOURS, Chart, lines, spread
 from physid_dask.report.results import StoredResults
 from physid_dask.report.wording import number
-from physid_dask.store.record import METADATA, check_names
+from physid_dask.store.record import check_names
 
 MOST_ROWS, MOST_COLUMNS, MOST_CHARTS = 100, 30, 6
 
@@ -43,12 +44,11 @@ def read_analyses(result: StoredResults) -> list[Analysis]:
 
 def _read(result: StoredResults, name: str) -> Analysis:
     group, variables = f"analyses/{name}", []
-    for array in sorted(set(files.names_in(f"{result.root}/{result.name}/{group}")) - {METADATA}):
-        if result.has(f"{group}/{array}"):
-            metadata = result.metadata(f"{group}/{array}")
-            label = metadata["attributes"].get("long_name", array)
-            dimensions = tuple(metadata.get("dimension_names") or ())
-            variables.append(Variable(array, label, dimensions, result.values(f"{group}/{array}")))
+    for array in result.arrays(group):
+        metadata = result.metadata(f"{group}/{array}")
+        label = metadata["attributes"].get("long_name", array)
+        dimensions = tuple(metadata.get("dimension_names") or ())
+        variables.append(Variable(array, label, dimensions, result.values(f"{group}/{array}")))
     return arrange(name, result.metadata(group)["attributes"].get("title", name), variables)
 
 
@@ -67,37 +67,50 @@ def arrange(name: str, title: str, variables: list[Variable]) -> Analysis:
     for axis in axes.values():
         if along := [one for one in data if one.dimensions == axis.dimensions]:
             analysis.tables.append(_table("", axis, [(one.label, one.values) for one in along]))
-            for one in along:
-                _add_chart(analysis, one, axis, {"": one.values})
+            # Beside rates, whole numbers are counts of pairs, which belong in the table alone.
+            plotted = [one for one in along if one.values.dtype.kind == "f"] or along
+            for _, together in groupby(plotted, lambda one: re.sub("_(low|high)$", "", one.name)):
+                first, *bounds = together
+                series = {one.label if bounds else "": one.values for one in (first, *bounds)}
+                _add_chart(analysis, first, axis, series)
     for one in data:
         if len(one.dimensions) == 2:
-            down, across, values = axes[one.dimensions[0]], axes[one.dimensions[1]], one.values
-            if len(across.values) > len(down.values):
-                down, across, values = across, down, values.T
-            columns = [
-                (f"{across.label} {_cell(at)}", column)
-                for at, column in zip(across.values.tolist(), values.T, strict=True)
-            ]
-            analysis.tables.append(_table(one.label, down, columns))
-            _add_chart(analysis, one, down, dict(columns))
+            _add_grid(analysis, one, *(axes[dimension] for dimension in one.dimensions))
     return analysis
 
 
+def _add_grid(analysis: Analysis, variable: Variable, down: Variable, across: Variable) -> None:
+    values = variable.values
+    if len(across.values) > max(len(down.values), len(COLOURS)):
+        down, across, values = across, down, values.T
+    columns = list(zip(map(_name, across.values.tolist()), values.T, strict=True))
+    corner = down._replace(label=f"{down.label} \\ {across.label}")
+    analysis.tables.append(_table(variable.label, corner, columns))
+    # A square one is a group against a group, with no order for a line to follow.
+    if len(down.values) > len(across.values):
+        _add_chart(analysis, variable, down, {f"{across.label} {name}": column for name, column in columns})
+
+
 def _table(caption: str, axis: Variable, columns: list[tuple[str, np.ndarray]]) -> Table:
-    size, shown = len(axis.values), [(axis.label, axis.values), *columns[:MOST_COLUMNS]]
-    rows = np.linspace(0, size - 1, min(size, MOST_ROWS)).round().astype(int)
-    if len(rows) < size or len(columns) > MOST_COLUMNS:
-        caption += f" ({len(rows)} of {size:,} rows and {len(shown) - 1} of {len(columns):,} columns)"
-    cells = zip(*(map(_cell, values[rows].tolist()) for _, values in shown), strict=True)
-    return Table(caption, [label for label, _ in shown], list(map(list, cells)))
+    rows, shown = spread(len(axis.values), MOST_ROWS), columns[:MOST_COLUMNS]
+    for noun, part, whole in (("rows", rows, axis.values), ("columns", shown, columns)):
+        if len(part) < len(whole):
+            caption += f" ({len(part)} of {len(whole):,} {noun})"
+    cells = [map(_name, axis.values[rows].tolist()), *(map(_cell, one[rows].tolist()) for _, one in shown)]
+    headings = [axis.label, *(label for label, _ in shown)]
+    return Table(caption.strip(), headings, list(map(list, zip(*cells, strict=True))))
 
 
 def _add_chart(analysis: Analysis, variable: Variable, axis: Variable, series: dict[str, np.ndarray]) -> None:
-    numeric = axis.values.dtype.kind in "iuf" and variable.values.dtype.kind in "iuf"
+    numeric = all(values.dtype.kind in "iuf" for values in (axis.values, *series.values()))
     legible = len(axis.values) > 2 and len(series) <= len(COLOURS) and len(analysis.charts) < MOST_CHARTS
     if numeric and legible and np.isfinite(variable.values).any():
         analysis.charts[variable.name] = lines(axis.label, axis.values, variable.label, series)
 
 
+def _name(value: Any) -> str:
+    return number(value) if isinstance(value, float) else str(value)
+
+
 def _cell(value: Any) -> str:
-    return number(value) if isinstance(value, float) else f"{value:,}" if type(value) is int else str(value)
+    return f"{value:,}" if type(value) is int else _name(value)

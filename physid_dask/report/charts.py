@@ -96,14 +96,15 @@ def det(rates: Mapping[str, Verification]) -> Chart:
     """FNMR against FMR on normal-deviate axes. A rate of zero is drawn at the edge."""
     left = _floor([one.impostor for one in rates.values()])
     bottom = _floor([one.genuine for one in rates.values()])
-    diagonal = np.array([max(left, bottom), 50])
+    top = 60 if all((one.eer or 0) < 0.25 for one in rates.values()) else 95
+    diagonal = np.array([max(left, bottom), top])
     series = [Series("", diagonal, diagonal, "guide")]
     for label, one in rates.items():
         fmr, fnmr = _curve(one)
         series.append(Series(label, fmr.clip(left, 99.9), fnmr.clip(bottom, 99.9)))
     return Chart(
-        Scale(FMR, 0.8 * left, 95, "deviate"),
-        Scale("false non-match rate (%)", 0.8 * bottom, 95, "deviate"),
+        Scale(FMR, 0.8 * left, top, "deviate"),
+        Scale("false non-match rate (%)", 0.8 * bottom, top, "deviate"),
         series,
     )
 
@@ -134,6 +135,9 @@ def cmc(shares: Mapping[str, np.ndarray], ranks: int = 20) -> Chart:
 def distributions(rates: Verification) -> Chart:
     """Genuine and impostor distances, each with an area of 1, and the EER's threshold."""
     both = rates.genuine_counts.histogram + rates.impostor_counts.histogram
+    # Where all scores tie, the one stored bin is far too narrow to label.
+    is_tied = len(both.counts) == 1
+    width = max(abs(both.edges[0]), 1) / 100 if is_tied else 2.0**both.exponent
     series = []
     for label, counts, colour in (
         ("impostor", rates.impostor_counts, IMPOSTOR),
@@ -143,24 +147,41 @@ def distributions(rates: Verification) -> Chart:
             fine = counts.histogram.on_grid_of(both)
             used = np.flatnonzero(fine)
             bins = np.clip(2 * np.sqrt(counts.scored), 8, 64)
-            step = int(np.ceil(max(np.ptp(used) / bins, len(fine) / 128)))
-            starts = np.arange(used[0], used[-1] + 1, step)
-            width = 2.0**both.exponent
-            edges = both.edges[0] + width * np.append(starts, starts[-1] + step)
-            density = np.add.reduceat(fine, starts) / counts.scored / (step * width)
+            step = _smoothest_step(fine[used[0] :], int(np.ceil(max(np.ptp(used) / bins, len(fine) / 128))))
+            # The last bin takes the remainder, so that no bar reaches beyond the highest score.
+            end = max(used[-1] + 1, used[0] + step)
+            starts = np.arange(used[0], end - step + 1, step)
+            edges = both.edges[0] + width * np.append(starts, end)
+            density = np.add.reduceat(fine, starts) / counts.scored / np.diff(edges)
             series.append(Series(label, edges.repeat(2), np.pad(density.repeat(2), 1), "area", colour))
     top = 1.05 * max((one.y.max() for one in series), default=1)
     if rates.threshold is not None:
         series.append(Series("threshold", np.full(2, rates.threshold), np.array([0, top]), "guide"))
-    spanned = np.concatenate([[], *(one.x for one in series)])
+    spanned = np.concatenate(
+        [both.edges[0] + is_tied * width * np.array([-9, 10]), *(one.x for one in series)]
+    )
     return Chart(Scale.around("distance", spanned), Scale("density", 0, top), series)
 
 
 def lines(x_label: str, x: np.ndarray, y_label: str, values: Mapping[str, np.ndarray]) -> Chart:
-    order = np.argsort(x, kind="stable")
+    order = np.argsort(x, kind="stable")[spread(len(x), 2 * LEVELS)]
     style: Literal["line", "dots"] = "dots" if len(x) <= 40 else "line"
     series = [Series(label, x[order], y[order], style) for label, y in values.items()]
     return Chart(Scale.around(x_label, x), Scale.around(y_label, np.concatenate([*values.values()])), series)
+
+
+def spread(size: int, most: int) -> np.ndarray:
+    """At most so many evenly spaced indices, with the first and the last."""
+    return np.linspace(0, size - 1, min(size, most)).round().astype(int)
+
+
+def _smoothest_step(counts: np.ndarray, least: int) -> int:
+    """How many bins to merge. Scores in steps, as Hamming distances are, make a comb of most widths."""
+
+    def roughness(step: int) -> float:
+        return float(np.abs(np.diff(np.add.reduceat(counts, np.arange(0, len(counts), step)))).sum() / step)
+
+    return min(range(least, 2 * least), key=roughness)
 
 
 def _floor(pairs: list[int]) -> float:
@@ -180,7 +201,7 @@ def _curve(rates: Verification) -> tuple[np.ndarray, np.ndarray]:
 
 
 def thinned(rates: Verification) -> Verification:
-    """At fewer thresholds: sparse in the middle of the curve, and all of them at its ends."""
+    """At fewer thresholds: sparse in the middle of the curve, and all of them at its ends and its EER."""
     if len(rates.thresholds) <= 2 * LEVELS:
         return rates
     both = (rates.genuine_counts, rates.impostor_counts)
@@ -189,7 +210,8 @@ def thinned(rates: Verification) -> Verification:
         reach = to_deviate(np.array(100 / max(counts.total, 2)))
         levels = from_deviate(np.linspace(reach, -reach, LEVELS)) / 100 * counts.total
         reached.append(np.searchsorted(counts.up_to, levels.round().astype(counts.up_to.dtype)))
-    after = np.concatenate([[0, len(rates.thresholds)], *reached])
+    crossing = np.searchsorted(rates.thresholds, rates.thresholds.dtype.type(rates.threshold or 0))
+    after = np.concatenate([[0, crossing, crossing + 1, len(rates.thresholds)], *reached])
     kept = np.unique(np.clip([after - 1, after], 0, len(rates.thresholds) - 1))
     return Verification(
         rates.thresholds[kept], *(replace(one, below=one.below[kept], up_to=one.up_to[kept]) for one in both)

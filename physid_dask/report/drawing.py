@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from physid_dask import files
+from physid_dask.errors import InputError
 from physid_dask.report.analyses import read_analyses
 from physid_dask.report.charts import COLOURS, Chart, distributions, from_deviate, to_deviate
 from physid_dask.report.results import comparisons, leading, results_of
@@ -59,10 +60,12 @@ def write_plots(store: str | os.PathLike[str], folder: str | os.PathLike[str]) -
     from matplotlib.figure import Figure
 
     root, folder = files.resolve(store), files.resolve(folder)
+    if files.is_file(folder):
+        raise InputError(f"{folder} is a file; the plots need a folder")
     results = results_of(root, finished_record(root))
     charts = [(title.lower(), chart) for title, chart in comparisons(leading(results)).items()]
     for result in results:
-        charts.append((f"distributions-{result.name}", distributions(result.verification())))
+        charts.append((f"distributions-{result.name}", distributions(result.rates)))
         for analysis in read_analyses(result):
             charts += [
                 (f"{analysis.name}-{name}-{result.name}", one) for name, one in analysis.charts.items()

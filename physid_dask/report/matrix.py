@@ -1,5 +1,6 @@
 """The score matrix in order of subject, or as much of it as a page can show and a few chunks hold."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -56,15 +57,19 @@ def select(subjects: list[np.ndarray], chunk: int) -> list[np.ndarray]:
 
     Of a long axis it takes the first probes' subjects, from the few stripes of chunks that hold most of them.
     """
-    wanted = set(subjects[0][: min(chunk, SIDE)].tolist())
-    chosen = []
+    wanted = set(subjects[0][:chunk].tolist())
+    sides = []
     for names in subjects:
         places = np.arange(min(len(names), SIDE))
         if len(names) > SIDE and len(hits := np.flatnonzero([name in wanted for name in names])):
             stripes = np.argsort(-np.bincount(hits // chunk), kind="stable")[:STRIPES]
             places = hits[np.isin(hits // chunk, stripes)]
-        chosen.append(sorted(zip(names[places].tolist(), places.tolist(), strict=True)))
-    # Both axes end at one subject, so that the genuine pairs stay along the diagonal.
-    last = min((side[SIDE - 1][0] for side in chosen if len(side) > SIDE), default=None)
-    cut = [[place for name, place in side if last is None or name <= last] or [side[0][1]] for side in chosen]
-    return [np.array(places[:SIDE]) for places in cut]
+        sides.append(sorted(zip(names[places].tolist(), places.tolist(), strict=True)))
+    down, across = (Counter(name for name, _ in side) for side in sides)
+    # Whole subjects while there is room, first those with genuine pairs to show.
+    ranked = sorted(down | across, key=lambda name: (-min(down[name] * across[name], 4), name))
+    filled = np.cumsum([(down[name], across[name]) for name in ranked], axis=0).max(axis=1)
+    kept = set(ranked[: max(1, int((filled <= SIDE).sum()))])
+    return [
+        np.array([place for name, place in side if name in kept] or [side[0][1]])[:SIDE] for side in sides
+    ]

@@ -68,7 +68,7 @@ def _details(result: StoredResults) -> dict[str, Any]:
     return {
         "name": result.name,
         "summary": result.record.summary,
-        "distributions": charts.distributions(result.verification()),
+        "distributions": charts.distributions(result.rates),
         "matrix": score_matrix(result),
         "analyses": read_analyses(result),
         "worst_genuine": worst_genuine(result),

@@ -1,8 +1,10 @@
 """Each method's stored results, as the report needs them."""
 
 import json
-from collections.abc import Callable
+import posixpath
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,11 +28,17 @@ class StoredResults:
     root: str
     name: str
     record: MethodRecord
+    described: Collection[str] = ()
+    """The store's metadata files, in the order in which they were made."""
     columns: dict[tuple[str, ...], np.ndarray] = field(default_factory=dict, repr=False)
     """Those read so far. Methods and roles share them where their samples are the same."""
 
+    def arrays(self, group: str) -> list[str]:
+        folders = (posixpath.split(posixpath.dirname(path)) for path in self.described)
+        return [name for parent, name in folders if parent == f"{self.name}/{group}"]
+
     def has(self, path: str) -> bool:
-        return files.exists(f"{self.root}/{self.name}/{path}/{METADATA}")
+        return f"{self.name}/{path}/{METADATA}" in self.described
 
     def metadata(self, path: str) -> dict[str, Any]:
         return dict(json.loads(files.read(f"{self.root}/{self.name}/{path}/{METADATA}")))
@@ -60,8 +68,12 @@ class StoredResults:
                 found[inside] = chunks.read(array)[probes[inside] % size, references[inside] % size]
         return found
 
-    def verification(self) -> Verification:
-        return stored_verification(lambda name: self.values(f"metrics/{name}"), self.record.summary)
+    @cached_property
+    def rates(self) -> Verification:
+        """With only the thresholds that a chart needs."""
+        return charts.thinned(
+            stored_verification(lambda name: self.values(f"metrics/{name}"), self.record.summary)
+        )
 
     def failures(self) -> list[tuple[str, str]]:
         """The id of each failed sample, and the reason. A fused method's are listed under its sources."""
@@ -73,7 +85,9 @@ class StoredResults:
 
 def results_of(root: str, record: Record) -> list[StoredResults]:
     columns: dict[tuple[str, ...], np.ndarray] = {}
-    return [StoredResults(root, name, method, columns) for name, method in record.methods.items()]
+    return [
+        StoredResults(root, name, method, record.metadata, columns) for name, method in record.methods.items()
+    ]
 
 
 def leading(results: list[StoredResults]) -> list[StoredResults]:
@@ -89,7 +103,7 @@ def comparisons(results: list[StoredResults]) -> dict[str, charts.Chart]:
     }
     if not rated:
         return {}
-    rates = {label: charts.thinned(one.verification()) for label, one in rated.items()}
+    rates = {label: one.rates for label, one in rated.items()}
     shares = {label: one.values("metrics/cmc") for label, one in rated.items()}
     return {"DET": charts.det(rates), "ROC": charts.roc(rates), "CMC": charts.cmc(shares)}
 

@@ -8,7 +8,7 @@ from markupsafe import Markup, escape
 from physid_dask.report.charts import COLOURS, Chart, Series
 from physid_dask.report.wording import shortened
 
-LEFT, TOP, WIDTH, HEIGHT = 62, 8, 304, 250
+LEFT, TOP, WIDTH, HEIGHT = 68, 8, 300, 250
 BOTTOM, RIGHT = TOP + HEIGHT, LEFT + WIDTH
 GUIDE = "#6b7580"
 

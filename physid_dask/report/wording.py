@@ -70,7 +70,11 @@ def subset_rows(summary: dict[str, Any]) -> list[Row]:
 def _spans(intervals: dict[str, Any], summary: dict[str, Any]) -> list[str]:
     at_fmr = [(intervals.get("fnmr_at_fmr") or {}).get(fmr) for fmr in summary["fnmr_at_fmr"]]
     spans = (intervals.get("eer"), *at_fmr, intervals.get("rank1"))
-    return [f"{percent(span[0], 1)[:-1]}-{percent(span[1], 1)}" if span else "" for span in spans]
+    return [f"{_bound(span[0])}-{_bound(span[1])}%" if span else "" for span in spans]
+
+
+def _bound(rate: float) -> str:
+    return f"{100 * rate:.0f}" if rate in (0, 1) else percent(rate, 1)[:-1]
 
 
 def _cells(rates: dict[str, Any]) -> list[str]:

@@ -32,6 +32,17 @@ def test_a_long_det_curve_is_thinned_and_straight(normal):
     assert norm.ppf(curve.x[inner] / 100) + norm.ppf(curve.y[inner] / 100) == pytest.approx(-3, abs=0.02)
 
 
+def test_thinning_keeps_the_eer_and_its_threshold(normal):
+    assert (charts.thinned(normal).eer, charts.thinned(normal).threshold) == (normal.eer, normal.threshold)
+
+
+def test_scores_in_steps_make_no_comb():
+    rng = np.random.default_rng(0)
+    rates = pid.metrics.verification(*(rng.binomial(256, share, 100_000) / 256 for share in (0.3, 0.5)))
+    for series in charts.distributions(rates).series[:2]:
+        assert np.abs(np.diff(series.y)).sum() < 2.1 * series.y.max()
+
+
 def test_tied_scores_follow_the_chance_line():
     curve = charts.roc({"": pid.metrics.verification(np.ones(1000), np.ones(1000))}).series[0]
     inner = (curve.y > 1) & (curve.y < 99)
@@ -77,10 +88,10 @@ def test_plots_of_a_node_show_its_rates(noisy):
 @pytest.mark.parametrize("plot", [plots.det, plots.roc])
 def test_a_second_method_keeps_the_first_in_view_and_labels_are_literal(axis, normal, plot):
     plot(axis, normal, r"$\nonsense^$")
-    limits = axis.get_xlim()
+    left, _ = axis.get_xlim()
     plot(axis, pid.metrics.verification([1, 3], [2, 4]), "_mine")
     axis.figure.draw_without_rendering()
-    assert axis.get_xlim() == limits
+    assert axis.get_xlim()[0] == left
     assert len(axis.get_legend().get_texts()) == 2
 
 
@@ -109,7 +120,8 @@ def test_a_large_matrix_needs_few_chunks_and_shows_genuine_pairs(order):
     probes, references = select([names, names], 512)
     assert np.array_equal(probes, references)
     assert len({*probes // 512}) <= STRIPES
-    assert len({*names[probes]}) + 20 < len(probes) <= SIDE
+    assert 2 * len({*names[probes]}) <= len(probes)
+    assert SIDE - 4 < len(probes) <= SIDE
     assert names[probes].tolist() == sorted(names[probes])
 
 
@@ -122,7 +134,7 @@ def test_an_analysis_becomes_tables_and_lines():
             Variable("turn", "largest turn", ("turn",), np.array([0, 2, 4])),
             Variable("eer", "EER", ("turn",), np.array([0.5, np.nan, 0.125])),
             Variable("site", "site", ("site",), np.array(["a", "b"])),
-            Variable("mean", "mean", ("site", "turn"), np.array([[1.0, 2, 3], [4, 5, 6]])),
+            Variable("mean", "mean", ("turn", "site"), np.array([[1.0, 4], [2, 5], [3, 6]])),
         ],
     )
     single, along, grid = analysis.tables
@@ -133,7 +145,7 @@ def test_an_analysis_becomes_tables_and_lines():
         ["2", "n/a"],
         ["4", "0.125"],
     ]
-    assert [grid.headings, grid.rows[1]] == [["largest turn", "site a", "site b"], ["2", "2", "5"]]
+    assert [grid.headings, grid.rows[1]] == [["largest turn \\ site", "a", "b"], ["2", "2", "5"]]
     assert {one.label: one.y.tolist() for one in analysis.charts["mean"].series} == {
         "site a": [1, 2, 3],
         "site b": [4, 5, 6],

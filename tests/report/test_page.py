@@ -154,7 +154,7 @@ def test_intervals_and_in_sample_fits_are_shown(noisy, tmp_path, read_page):
     page = read_page(tmp_path / "page.html")
     _, lead, spans = page.rows(RESULTS)
     assert lead[0] == page.rows(".//section[@id='further']")[1][0] == "vectors (in-sample)"
-    assert spans[1:6] == ["95% interval", "1.2-25.0%", "0.0-100.0%", "", "50.0-75.0%"]
+    assert spans[1:6] == ["95% interval", "1.2-25.0%", "0-100%", "", "50.0-75.0%"]
     assert "vectors: few subjects." in page.text(RESULTS)
 
 
@@ -170,3 +170,23 @@ def test_the_page_needs_no_heavy_library(noisy, tmp_path):
         [sys.executable, "-c", script, noisy[0].store, tmp_path / "page.html"], text=True
     )
     assert not {"matplotlib", "xarray", "pandas", "dask", "scipy", "numba"} & {*modules.split()}
+
+
+def test_sweeps_fusions_and_analyses(tmp_path, run_vectors, read_page):
+    vectors = np.random.default_rng(0).normal(size=(16, 4)) + np.arange(16)[:, None] // 2
+    result = run_vectors(
+        tmp_path,
+        vectors,
+        {"subject": np.arange(16) // 2},
+        options={"file": str(tmp_path / "vectors.npy"), "metric": ["l1", "l2"]},
+        fusion={"in_sample": True},
+    )
+    found = pid.analyse(result.store, "gallery_size", "fused")
+    page = read_page(pid.write_report(result.store))
+    names = ["vectors@metric=l1", "vectors@metric=l2", "fused (in-sample)"]
+    assert [row[0] for row in page.rows(RESULTS)[1:] if row[0]] == names
+    assert [page.text(f".//section[@id='method-{place}']/h2") for place in (1, 2, 3)] == names
+    analysis = ".//section[@id='method-3']/div[@class='analysis']"
+    assert page.text(f"{analysis}/h3") == found.attrs["title"]
+    expected = np.c_[found["gallery_size"], found["rank1"]]
+    assert np.array(page.rows(analysis)[1:], float) == pytest.approx(expected, rel=1e-3)
