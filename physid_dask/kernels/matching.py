@@ -9,6 +9,9 @@ Sharing the sort is what makes a block fast, but a pair's seeds and their growth
 alone. The two templates take their roles by a checksum, so swapping them only reverses the turn.
 """
 
+# numba supplies an intrinsic's first argument, which mypy cannot know.
+# mypy: disable-error-code=call-arg
+
 import cmath
 import math
 from collections.abc import Mapping
@@ -27,11 +30,9 @@ SUBPIXELS = 16
 COEFFICIENTS = 128
 STRONG = 42
 """The coefficients of a patch that count threefold."""
-KEYED = 56
+KEYED = 88
 """The coefficients that keys are drawn from."""
-FAMILY = 2 * KEYED * (2 * KEYED - 1)
-"""The keys for any level. Four more such families are tied to levels."""
-NO_KEY = 5 * FAMILY
+NO_KEY = 2 * KEYED * (2 * KEYED - 1)
 
 LANES = 32
 AHEAD = 24
@@ -128,7 +129,7 @@ def match(
 
 def _block(templates: Mapping[str, np.ndarray]) -> Block:
     """Allocated here, since NumPy asks for huge pages and numba does not."""
-    code, pose, keys, found = (np.require(templates[name], requirements="CW") for name in ARRAYS)
+    code, pose, keys, found = (np.require(templates[name], requirements=("C", "W")) for name in ARRAYS)
     block = Block(
         points=np.empty(pose.shape[:2], POINT),
         cells=np.zeros((len(pose), CELLS * CELLS + 1), np.uint16),
@@ -258,7 +259,9 @@ def _find_seeds(left: Block, right: Block, seeds: np.ndarray, mirrored: bool) ->
                 count += 1
             first, second = probes[a].code[0], probes[a].code[1]
             for start in range(0, count, LANES):
-                flags = _near_flags(first, second, low.ctypes.data + 8 * start, high.ctypes.data + 8 * start)
+                flags: int = _near_flags(
+                    first, second, low.ctypes.data + 8 * start, high.ctypes.data + 8 * start
+                )
                 while flags:
                     j = start + _ones(~flags & (flags - 1))
                     flags &= flags - 1
@@ -353,7 +356,7 @@ def _weigh_pair(
                 evidence[j] += SUPPORTED
     waiting = evidence.copy()
     for _ in range(MOST_GROWN):
-        i = waiting.argmax()
+        i = int(waiting.argmax())
         if waiting[i] < WORTH_GROWING:
             break
         waiting[i] = 0

@@ -39,7 +39,7 @@ class KeypointMethod(Method):
     def compare(self, probes: Templates, references: Templates) -> np.ndarray:
         distances, steps = _candidates(probes, references)
         scores = np.ones((2 * HALF_TURN + 1, *distances.shape[:2]), np.float32)
-        probe, reference, _ = np.indices(distances.shape, sparse=True)
+        probe, reference = np.indices(distances.shape[:2])[..., None]
         np.minimum.at(scores, (HALF_TURN + steps, probe, reference), distances)
         scores[0] = scores[-1] = np.minimum(scores[0], scores[-1])
         return scores
@@ -65,9 +65,7 @@ class Keypoints(KeypointMethod):
 
         photo = sample.photo(2 * SIDE)
         mask = np.ones(photo.grey.shape, bool) if photo.opaque is None else photo.opaque
-        return describe_surface(
-            photo.grey, mask, min(1, SIDE / max(mask.shape)), LEVELS, self.keypoints, sized=False
-        )
+        return describe_surface(photo.grey, mask, min(1, SIDE / max(mask.shape)), LEVELS, self.keypoints)
 
 
 def _candidates(probes: Templates, references: Templates) -> tuple[np.ndarray, np.ndarray]:

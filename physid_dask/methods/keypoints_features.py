@@ -8,12 +8,12 @@ import numpy as np
 from scipy.special import eval_hermite
 
 from physid_dask.errors import SampleError
-from physid_dask.kernels.matching import COEFFICIENTS, FAMILY, KEYED, LEVEL_STEP, NO_KEY, STRONG, SUBPIXELS
+from physid_dask.kernels.matching import COEFFICIENTS, KEYED, LEVEL_STEP, NO_KEY, STRONG, SUBPIXELS
 
 BAND = (1.0, 2.3)
 """The two blurs whose difference is the texture. Lengths are in pixels of a pyramid level."""
 BLOB = 1.6
-FAINTEST = 1e-3
+FAINTEST = 0.01
 """The least strength of a blob: a straight edge has none but rounding errors."""
 GRAIN = 10
 """The blur over which the grain's direction is averaged."""
@@ -32,12 +32,9 @@ WIDEST = 1400
 
 
 def describe_surface(
-    grey: np.ndarray, mask: np.ndarray, zoom: float, levels: int, count: int, *, sized: bool
+    grey: np.ndarray, mask: np.ndarray, zoom: float, levels: int, count: int
 ) -> dict[str, np.ndarray]:
-    """Up to `count` keypoints within `mask`, from `levels` sizes of a 0..1 picture, the largest at `zoom`.
-
-    `sized` says that `zoom` brings every photo of an object to about the same size.
-    """
+    """Up to `count` keypoints within `mask`, from `levels` sizes of a 0..1 picture, the largest at `zoom`."""
     zoom = min(zoom, WIDEST / max(grey.shape))
     brightness = np.log(grey + np.float32(0.04))
     moments = cv2.moments(mask.view(np.uint8), binaryImage=True)
@@ -65,7 +62,7 @@ def describe_surface(
     padding = (0, count - len(patches)), (0, 0)
     return {
         **{name: np.pad(array, padding) for name, array in arrays.items()},
-        "keys": np.pad(_keys(patches, bright, level_of * sized), padding, constant_values=NO_KEY),
+        "keys": np.pad(_keys(patches, bright), padding, constant_values=NO_KEY),
         "found": np.asarray(len(patches), np.int32),
     }
 
@@ -81,8 +78,8 @@ def _texture(brightness: np.ndarray, mask: np.ndarray, scale: float) -> tuple[np
     """
     how = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
     image = cv2.resize(brightness, None, fx=scale, fy=scale, interpolation=how)
-    inside = cv2.resize(mask.view(np.uint8), image.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-    inside = cv2.erode(inside, np.ones((2 * MARGIN + 1,) * 2, np.uint8), borderValue=(0,)) > 0
+    cover = cv2.resize(mask.view(np.uint8), image.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    inside = cv2.erode(cover, np.ones((2 * MARGIN + 1,) * 2, np.uint8), borderValue=(0,)) > 0
     detail = _blur(image, BAND[0]) - _blur(image, BAND[1])
     contrast = cv2.blur(cv2.blur(np.abs(detail), (7, 7)), (7, 7)).clip(0)
     floor = 0.05 * float(contrast.sum(where=inside)) / max(1, int(inside.sum())) + 1e-4
@@ -168,17 +165,12 @@ def _code(patches: np.ndarray) -> np.ndarray:
     return np.packbits(np.hstack([patches > 0, strong]), axis=1)
 
 
-def _keys(patches: np.ndarray, bright: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """Hashes that two views of a patch often share: which coarse coefficients are largest, with signs.
-
-    All but the first also hold the level, which spares most comparisons where sizes are known to agree.
-    """
+def _keys(patches: np.ndarray, bright: np.ndarray) -> np.ndarray:
+    """Hashes that two views of a patch often share: which coefficients are largest, with signs."""
     largest = np.argsort(-np.abs(patches[:, :KEYED]))[:, :PEAKS]
     signed = 2 * largest + (np.take_along_axis(patches, largest, axis=1) > 0)
     low, high = np.sort([signed[:, side] for side in np.triu_indices(PEAKS, 1)], axis=0)
-    keys = 2 * (high * (high - 1) // 2 + low) + bright[:, None]
-    keys = np.column_stack([keys[:, 0], keys + FAMILY * (1 + levels[:, None] % 4)])
-    keys = keys.astype(np.uint16)
+    keys = (2 * (high * (high - 1) // 2 + low) + bright[:, None]).astype(np.uint16)
     order = np.argsort(keys, axis=None, kind="stable")
     ordered = keys.flat[order]
     keys.flat[order[CROWD:][ordered[CROWD:] == ordered[:-CROWD]]] = NO_KEY

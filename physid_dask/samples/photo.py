@@ -55,7 +55,7 @@ def decode_photo(data: bytes, longest: int | None = None) -> Photo:
 
 def decode_mask(data: bytes) -> np.ndarray:
     """The upright, full-size image's non-zero pixels. Unlike a photo, a mask may be all but uniform."""
-    return _open(data, None).rgb.any(axis=2)
+    return np.asarray(_open(data, None).rgb.any(axis=2))
 
 
 def _open(data: bytes, longest: int | None) -> Photo:

@@ -27,5 +27,5 @@ class Log(KeypointMethod):
         face = sample.shared(locate_face)
         zoom = DIAMETER / np.sqrt(4 / np.pi * face.mask.sum())
         x, y = face.pith_in_photo
-        surface = describe_surface(face.grey, face.mask, float(zoom), LEVELS, self.keypoints, sized=True)
+        surface = describe_surface(face.grey, face.mask, float(zoom), LEVELS, self.keypoints)
         return {**surface, "pith_x": np.float32(x), "pith_y": np.float32(y)}
