@@ -4,6 +4,7 @@ Our times are whole calls, preparation included. The fp8 peer's is its matrix pr
 """
 
 from collections.abc import Callable
+from functools import partial
 from statistics import median
 from time import perf_counter
 
@@ -44,14 +45,8 @@ def show(work: str, time: float, amount: int, unit: str, peer: float) -> None:
 def fp8_rate() -> float:
     left, right = (torch.randn(PEER_SIDE, BITS, device="cuda").sign().to(torch.float8_e4m3fn) for _ in "ab")
     one = torch.ones((), device="cuda")
-    times = [
-        seconds(
-            lambda fast=fast: torch._scaled_mm(
-                left, right.T, one, one, out_dtype=torch.float32, use_fast_accum=fast
-            )
-        )
-        for fast in (False, True)
-    ]
+    product = partial(torch._scaled_mm, left, right.T, one, one, out_dtype=torch.float32)
+    times = [seconds(partial(product, use_fast_accum=fast)) for fast in (False, True)]
     return PEER_SIDE**2 * BITS / min(times)
 
 

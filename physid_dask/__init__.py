@@ -14,6 +14,7 @@ _HOMES = {
     "compare": "api.comparing",
     "identify": "api.identifying",
     "analyse": "api.analysing",
+    "evaluate_file": "api.score_files",
     "export": "api.exporting",
     "status": "api.control",
     "cancel": "api.control",
@@ -25,13 +26,13 @@ _HOMES = {
     "JobError": "errors",
     "SampleError": "errors",
 }
-__all__ = ["__version__", "metrics"]
+__all__ = ["__version__", "metrics", "plots"]
 __all__ += _HOMES
 
 
 def __getattr__(name: str) -> Any:
-    if name == "metrics":
-        return importlib.import_module(f"{__name__}.metrics")
+    if name in ("metrics", "plots"):
+        return importlib.import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from physid_dask import files
 from physid_dask.engine.profile import is_file_name, read_toml
 from physid_dask.errors import InputError, explain
+from physid_dask.evaluation.fusion import Fusion
 from physid_dask.kernels.devices import Device
 from physid_dask.methods.base import ArrayMethod
 from physid_dask.store.record import Keep
@@ -53,6 +54,7 @@ class Job(BaseModel):
     train: Selection = None
     by: str | None = None
     exclude: str | None = None
+    fusion: Annotated[list[Fusion], BeforeValidator(_as_list)] = []
     analysis: list[dict[str, Any]] = []
     intervals: bool = True
     top: int = Field(10, ge=2, le=100)

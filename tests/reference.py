@@ -61,3 +61,56 @@ def ranking(scores, mate_score, probes, probe_subjects, references, reference_su
                 by_subject.setdefault(subject, (score, reference))
         candidates.append((list(by_subject.values()) + [(np.inf, -1)] * places)[:places])
     return rivals, candidates
+
+
+def rates(genuine, impostor):
+    """EER and FNMR at FMR, by trying every threshold."""
+    genuine, impostor = (
+        np.where(np.isnan(side), np.inf, side) for side in (np.float64(genuine), np.float64(impostor))
+    )
+    cuts = [-np.inf, *np.unique(np.concatenate([genuine, impostor]))]
+    false_matches = np.searchsorted(np.sort(impostor), cuts, "right")
+    fmr, fnmr = (
+        false_matches / len(impostor),
+        1 - np.searchsorted(np.sort(genuine), cuts, "right") / len(genuine),
+    )
+    after = np.argmax(fmr >= fnmr)
+    gap_before, gap_after = fnmr[after - 1] - fmr[after - 1], fmr[after] - fnmr[after]
+    eer = fmr[after - 1] + (fmr[after] - fmr[after - 1]) * gap_before / (gap_before + gap_after)
+    at_fmr = {
+        str(1 / one_in): fnmr[false_matches * one_in <= len(impostor)].min()
+        if len(impostor) >= one_in
+        else None
+        for one_in in (100, 1000)
+    }
+    return eer, at_fmr
+
+
+def evaluation(best, subjects, probes=None, references=None, symmetric=True, exclude=None):
+    """The headline figures and the ranks, pair by pair, from the matrix of all samples."""
+    everyone = range(len(subjects))
+    probes, references = (everyone if side is None else side for side in (probes, references))
+    pairs = [
+        (i, j) for i in probes for j in references if i != j and (exclude is None or exclude[i] != exclude[j])
+    ]
+    counted = {frozenset(pair) if symmetric else pair: pair for pair in pairs}.values()
+    genuine, impostor = (
+        [best[i, j] for i, j in counted if (subjects[i] == subjects[j]) == same] for same in (True, False)
+    )
+    by_subject = {i: {} for i in probes}
+    for i, j in pairs:
+        by_subject[i][subjects[j]] = np.fmin(by_subject[i].get(subjects[j], np.nan), best[i, j])
+    ranks = {
+        i: np.inf if np.isnan(row[subjects[i]]) else sum(score <= row[subjects[i]] for score in row.values())
+        for i, row in by_subject.items()
+        if subjects[i] in row
+    }
+    eer, at_fmr = rates(genuine, impostor) if genuine and impostor else (None, {"0.01": None, "0.001": None})
+    rank1 = np.mean([rank == 1 for rank in ranks.values()]) if ranks else None
+    return {
+        "eer": eer,
+        "fnmr_at_fmr": at_fmr,
+        "rank1": rank1,
+        "genuine": len(genuine),
+        "impostor": len(impostor),
+    }, ranks

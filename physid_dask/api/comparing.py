@@ -12,7 +12,7 @@ from physid_dask.errors import InputError
 from physid_dask.kernels.devices import Device, count_gpus, to_device, to_host
 from physid_dask.methods.arrays import Codes, Vectors
 from physid_dask.methods.base import ArrayMethod
-from physid_dask.methods.registry import make_method
+from physid_dask.methods.options import make_method
 
 BLOCK_BYTES = {"cpu": 2**25, "gpu": 2**28}
 """The most scores, and the most templates on each side, in one task."""
@@ -28,7 +28,7 @@ def compare(
     reference_mask: Any = None,
     device: Device = "cpu",
 ) -> xr.DataArray:
-    """Lazy float32 distances between NumPy, Dask, zarr or xarray arrays, as methods `codes` and `vectors` give.
+    """Lazy float32 distances between NumPy, Dask, zarr or xarray arrays, as `codes` and `vectors` give.
 
     `hamming` takes packed bits (sample, row, byte) and optional masks, and `circular` takes (sample, ring,
     angle); both give (rotation, probe, reference). `l1`, `l2` and `cosine` take (sample, feature) and give
@@ -57,7 +57,7 @@ def compare(
     shapes, other = (_template_shapes(method, arrays["file"]) for arrays in sides)
     if shapes != other:
         raise InputError(
-            f"probes of shape {sides[0]['file'].shape} do not fit references of shape {sides[1]['file'].shape}"
+            f"probes of shape {sides[0]['file'].shape} do not fit references of {sides[1]['file'].shape}"
         )
     rotations = method.rotations(shapes).astype(np.float32)
     sample_bytes = math.prod(sides[0]["file"].shape[1:]) * sides[0]["file"].dtype.itemsize

@@ -34,7 +34,7 @@ def status(store: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def cancel(store: str | os.PathLike[str]) -> bool:
-    """Stop the job that is running on a store, from any machine, and wait for that. False if there is none."""
+    """Stop a store's running job, from any machine, and wait for that. False if there is none."""
     root = files.resolve(store)
     read_record(root)
     job, deadline = job_state(root), time.monotonic() + CANCEL_SECONDS

@@ -15,7 +15,7 @@ from physid_dask.engine.stored import StoredMethod
 from physid_dask.errors import InputError
 from physid_dask.evaluation.identification import open_set_limit
 from physid_dask.methods.base import ArrayMethod, Method
-from physid_dask.methods.registry import class_of
+from physid_dask.methods.registry import class_of, known_methods
 from physid_dask.samples.sample import Sample
 from physid_dask.store.finished import finished_record
 from physid_dask.store.inputs import open_array
@@ -81,14 +81,16 @@ def identify(
 
 def _stored_method(root: str, method: Any) -> StoredMethod:
     record = finished_record(root)
-    if method is None and len(record.methods) > 1:
-        raise InputError(f"{root} holds {', '.join(record.methods)}: choose one with --method")
-    if method is None:
-        return StoredMethod(root, record, next(iter(record.methods)))
-    cls = class_of(method)
-    if cls.name not in record.methods:
-        raise InputError(f"{root} holds {', '.join(record.methods)}, not {cls.name}")
-    return StoredMethod(root, record, cls.name, cls)
+    names = [name for name, entry in record.methods.items() if not entry.is_fusion]
+    if method is None and len(names) == 1:
+        return StoredMethod(root, record, names[0])
+    if method is not None:
+        family, at, variant = method.partition("@") if isinstance(method, str) else (method, "", "")
+        if family in record.methods and family not in known_methods():
+            return StoredMethod(root, record, family)  # which says what it lacks
+        if (name := (cls := class_of(family)).name + at + variant) in names:
+            return StoredMethod(root, record, name, cls)
+    raise InputError(f"{root} holds {', '.join(names)}: choose one with --method")
 
 
 def _listed(given: Any) -> list[Any]:

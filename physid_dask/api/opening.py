@@ -10,11 +10,13 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from physid_dask import files
+from physid_dask.api.sweeps import stacked
 from physid_dask.engine.stored import StoredMethod, is_rebuildable
 from physid_dask.engine.tiles import BEST, BEST_ROTATION, SCORE
 from physid_dask.methods.registry import class_of
 from physid_dask.store.finished import finished_record
 from physid_dask.store.groups import StrictStore, open_zarr_store
+from physid_dask.store.record import family_of
 
 PAIR = ("probe", "reference")
 
@@ -32,12 +34,31 @@ def open(store: str | os.PathLike[str], *, methods: Sequence[Any] = ()) -> xr.Da
     groups = {"samples": _open_group(zarr_store, "samples")}
     for name, method in record.methods.items():
         groups[name] = xr.Dataset(attrs={"options": method.options, "keep": method.keep})
-        for part in ("templates", "scores", "metrics", *(["fit"] if method.fit_key else [])):
+        parts = [
+            "scores",
+            "metrics",
+            *(["templates"] if method.templates else []),
+            *(["fit"] if method.fit_key else []),
+        ]
+        for part in (
+            *parts,
+            *(f"analyses/{title}" for title, made in method.analyses.items() if made.is_current),
+        ):
             groups[f"{name}/{part}"] = _open_group(
                 zarr_store, f"{name}/{part}", lazy=part in ("templates", "scores")
             )
-        if name in classes or is_rebuildable(record, name):
-            _add_computed(groups[f"{name}/scores"], StoredMethod(root, record, name, classes.get(name)))
+        groups[f"{name}/metrics"].attrs["summary"] = method.summary
+    for family in {family_of(name) for name, method in record.methods.items() if method.swept}:
+        variants = {name: method for name, method in record.methods.items() if family_of(name) == family}
+        for part in ("scores", "metrics"):
+            groups[f"{family}/{part}"] = stacked(
+                [groups[f"{name}/{part}"] for name in variants], [*variants.values()]
+            )
+    for name in record.methods:
+        if family_of(name) in classes or is_rebuildable(record, name):
+            _add_computed(
+                groups[f"{name}/scores"], StoredMethod(root, record, name, classes.get(family_of(name)))
+            )
     return xr.DataTree.from_dict(groups)
 
 

@@ -8,19 +8,21 @@ from typing import Any
 
 from physid_dask import files
 from physid_dask.api.display import TerminalProgress
+from physid_dask.engine.analyses import check_analyses
 from physid_dask.engine.gallery import assign_roles
 from physid_dask.engine.pipeline import run_job
-from physid_dask.engine.plan import Request
 from physid_dask.engine.profile import Profile, load_profile
 from physid_dask.engine.progress import Progress
+from physid_dask.engine.request import Request
 from physid_dask.errors import InputError
+from physid_dask.evaluation.fusion import Fusion
 from physid_dask.job import Job, load_job
 from physid_dask.kernels.devices import count_gpus
-from physid_dask.methods.base import ArrayMethod, Method
-from physid_dask.methods.registry import find_class, known_methods, make_methods
-from physid_dask.report.page import render_report, report_path
+from physid_dask.methods.base import ArrayMethod, Comparer, Method
+from physid_dask.methods.options import make_methods
+from physid_dask.methods.registry import find_class, known_methods
 from physid_dask.samples.manifest import read_manifest
-from physid_dask.store.record import read_record
+from physid_dask.store.record import Record
 from physid_dask.store.workspace import is_vacant
 
 Source = str | os.PathLike[str] | None
@@ -52,15 +54,23 @@ def run(source: Source = None, /, *, client: Any = None, progress: bool = True, 
     """
     job = load_job(source, settings)
     with _prepared(job, client, progress) as (request, profile, shown):
+        report = None
+        if job.report:
+            from physid_dask.report.page import render_report, report_path
 
-        def finish() -> None:
-            if job.report:
-                render_report(request.root, read_record(request.root), report_path(request.root))
+            report = report_path(request.root)
 
-        record, computed = run_job(request, profile, client, job.device, shown, finish)
-    methods = {method.name: record.methods[method.name].summary for method in request.methods}
+        def finish(record: Record) -> None:
+            if report:
+                render_report(request.root, record, report)
+
+        record, names, computed = run_job(request, profile, client, job.device, shown, finish)
     return Result(
-        request.root, report_path(request.root) if job.report else None, methods, computed, record.duplicates
+        request.root,
+        report,
+        {name: record.methods[name].summary for name in names},
+        computed,
+        record.duplicates,
     )
 
 
@@ -82,8 +92,7 @@ def _prepared(job: Job, client: Any, progress: bool) -> Iterator[tuple[Request, 
     profile.allow_unencrypted |= job.allow_unencrypted
     if client is not None and job.cluster != "local":
         raise InputError("give either a client or a cluster, not both")
-    if profile.kind == "scheduler":
-        profile.check_encrypted(profile.scheduler_address())
+    profile.check_connection()
     if any(files.is_remote(str(path)) for path in (root, job.data, *job.options.values())):
         profile.check_s3_endpoint()
     if not job.method:
@@ -91,6 +100,7 @@ def _prepared(job: Job, client: Any, progress: bool) -> Iterator[tuple[Request, 
             f"name a method with --method. For this data there are: {', '.join(_suitable(job.data))}"
         )
     methods = make_methods(job.method, job.options)
+    fusions = _with_members(job, methods)
     if job.device == "gpu":
         if without := [method.name for method in methods if not method.gpu]:
             raise InputError(f"method {without[0]} has no GPU kernel; run it with --device cpu")
@@ -101,8 +111,32 @@ def _prepared(job: Job, client: Any, progress: bool) -> Iterator[tuple[Request, 
     if any(map(files.is_remote, manifest.paths or ())):
         profile.check_s3_endpoint()
     roles = assign_roles(manifest, job.probes, job.references, job.train, job.by, job.exclude)
+    labels = [*(method.label for method in methods), *(fusion.name for fusion in fusions)]
+    check_analyses(job.analysis, labels, ["id", "subject", *manifest.columns])
     with closing(TerminalProgress() if progress else Progress()) as shown:
-        yield Request(root, manifest, roles, methods, job.keep, job.top, job.refit, job.drop), profile, shown
+        settings = (job.analysis, job.intervals, job.keep, job.top, job.refit, job.drop)
+        yield Request(root, manifest, roles, methods, fusions, *settings), profile, shown
+
+
+def _with_members(job: Job, methods: list[Comparer]) -> list[Fusion]:
+    """The job's fusions, each naming its members: by default, all the methods."""
+    labels = [method.label for method in methods]
+    names = [
+        *dict.fromkeys(method.name for method in methods),
+        *(fusion.name for fusion in job.fusion),
+        "samples",
+    ]
+    folded = [name.lower() for name in names]
+    if len(set(folded)) < len(folded):
+        raise InputError(f"a fusion needs a name of its own, and {max(folded, key=folded.count)} is taken")
+    if both := [name for name in job.drop if name in names]:
+        raise InputError(f"{both[0]} cannot be both run and dropped")
+    for fusion in job.fusion:
+        if len(set(fusion.methods) & set(labels)) < len(fusion.methods):
+            raise InputError(
+                f"fusion {fusion.name} must name each member once, from this job's: {', '.join(labels)}"
+            )
+    return [fusion.model_copy(update={"methods": fusion.methods or labels}) for fusion in job.fusion]
 
 
 def _suitable(data: str) -> list[str]:

@@ -138,9 +138,8 @@ def _submit(source: str, settings: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(started)
     else:
-        say(
-            f"The job is {started['state']}, as process {started['pid']}. See: physid status {shlex.quote(root)}"
-        )
+        say(f"The job is {started['state']}, as process {started['pid']}.")
+        say(f"Follow it with: physid status {shlex.quote(root)}")
 
 
 def _estimate(source: str, settings: dict[str, Any], as_json: bool) -> None:
@@ -152,16 +151,14 @@ def _estimate(source: str, settings: dict[str, Any], as_json: bool) -> None:
         print_json(cost)
         return
     free = "" if cost["free_bytes"] is None else f" of {decimal(cost['free_bytes'])} free"
+    worker, client = (decimal(cost[f"{role}_memory_bytes"]) for role in ("worker", "client"))
+    duration = timedelta(seconds=round(cost["seconds"]))
     say(f"Pairs:  {cost['pairs']:,} to compute")
-    say(
-        f"Disk:   up to {decimal(cost['disk_bytes'])}{free}{'' if cost['fits_disk'] else ', so the job would be refused'}"
-    )
-    say(
-        f"Memory: about {decimal(cost['worker_memory_bytes'])} a worker, {decimal(cost['client_memory_bytes'])} in the client"
-    )
-    say(
-        f"Time:   about {timedelta(seconds=round(cost['seconds']))} on {cost['workers']} workers like this machine's"
-    )
+    say(f"Disk:   up to {decimal(cost['disk_bytes'])}{free}")
+    say(f"Memory: about {worker} a worker, {client} in the client")
+    say(f"Time:   about {duration} on {cost['workers']} workers like this machine's")
+    if not cost["fits_disk"]:
+        say("The job would be refused, since it does not fit the disk.")
 
 
 def demo(

@@ -6,6 +6,7 @@ import numpy as np
 
 from physid_dask.digest import digest
 from physid_dask.engine.axes import SampleAxis
+from physid_dask.engine.fusion import FusedScores
 from physid_dask.engine.gallery import Gallery
 from physid_dask.engine.regions import ComputedRegion, Region, SortedStripe, StoredRegion, sort_templates
 from physid_dask.engine.rows import TemplateRows
@@ -34,7 +35,7 @@ class Cover(NamedTuple):
     """Tells this way of cutting from another."""
 
 
-def cover_stored(plan: ScorePlan, gallery: Gallery) -> Cover:
+def cover_stored(plan: ScorePlan | FusedScores, gallery: Gallery) -> Cover:
     stripes = [gallery.numbers[plan.probes.positions[stripe]] for stripe in plan.row_stripes]
     columns = [gallery.numbers[plan.references.positions[stripe]] for stripe in plan.column_stripes]
     regions: list[Region] = [

@@ -7,11 +7,13 @@ import numpy as np
 import psutil
 
 from physid_dask import files
+from physid_dask.engine.entries import MethodEntry
 from physid_dask.engine.extraction import extract
-from physid_dask.engine.inputs import ArrayInput
-from physid_dask.engine.plan import MethodPlan, Plan, Request
+from physid_dask.engine.inputs import ArrayInput, Inputs
+from physid_dask.engine.plan import Plan
 from physid_dask.engine.profile import Profile
 from physid_dask.engine.progress import Progress
+from physid_dask.engine.request import Request
 from physid_dask.engine.rows import CACHE_BYTES, Loaded
 from physid_dask.engine.runner import Runner, cores
 from physid_dask.engine.templates import TemplatePlan
@@ -28,7 +30,7 @@ CLIENT_BYTES_A_SAMPLE = 2000
 
 def estimate_job(request: Request, profile: Profile, device: Device, progress: Progress) -> dict[str, Any]:
     with Runner(Profile(kind="threads"), None, device, request.methods, progress) as runner:
-        plan = Plan(request, Workspace(request.root, writable=False), runner, {})
+        plan = Plan(request, Inputs(request.manifest), Workspace(request.root, writable=False), runner)
         methods = {method.name: _estimate(method, device) for method in plan.methods}
     for line in plan.notices():
         progress.note(line)
@@ -47,7 +49,7 @@ def estimate_job(request: Request, profile: Profile, device: Device, progress: P
     }
 
 
-def _estimate(plan: MethodPlan, device: Device) -> dict[str, Any]:
+def _estimate(plan: MethodEntry, device: Device) -> dict[str, Any]:
     sample, template_seconds = _some_templates(plan.templates)
     pair_seconds = _seconds_a_pair(plan, sample, device)
     reduced = 0 if plan.stored_summary else plan.scores.pairs
@@ -82,7 +84,7 @@ def _some_templates(plan: TemplatePlan) -> tuple[dict[str, np.ndarray], float]:
     )
 
 
-def _seconds_a_pair(plan: MethodPlan, sample: dict[str, np.ndarray], device: Device) -> float:
+def _seconds_a_pair(plan: MethodEntry, sample: dict[str, np.ndarray], device: Device) -> float:
     """One half of the sample against the other, repeated to ever larger blocks while that is quick."""
     scorer, count = plan.scores.scorer, len(next(iter(sample.values())))
     loaded = Loaded({name: to_device(array, device) for name, array in sample.items()}, np.ones(count, bool))
@@ -100,7 +102,7 @@ def _seconds_a_pair(plan: MethodPlan, sample: dict[str, np.ndarray], device: Dev
         side = min(2 * side, largest)
 
 
-def _working_bytes(plan: MethodPlan) -> int:
+def _working_bytes(plan: MethodEntry) -> int:
     """Cached templates, and the few copies of a tile that are being computed or written."""
     scores, sample_bytes = plan.scores, plan.templates.sample_bytes
     tile = scores.size**2 * (16 + sum(array.cell_bytes for array in scores.layout.values()))

@@ -77,6 +77,7 @@ class TemplateChunk:
     """One method's chunk: the rows to copy from the store, and the samples for its other slots."""
 
     method: Method
+    template_key: str
     target: ChunkSet
     kept_slots: np.ndarray
     kept: TemplateRows
@@ -96,10 +97,10 @@ def fill_chunks(batch: list[list[TemplateChunk]]) -> None:
             shared: dict[Any, Any] = {}
             for chunk, arrays in zip(unit, blocks, strict=True):
                 if slot in chunk.fresh:
-                    outcome = chunk.known.get(slot) or extract(
-                        chunk.method, replace(chunk.fresh[slot], _shared=shared)
-                    )
-                    _put(outcome, arrays, slot, chunk)
+                    if chunk.template_key not in shared:
+                        sample = replace(chunk.fresh[slot], _shared=shared)
+                        shared[chunk.template_key] = chunk.known.get(slot) or extract(chunk.method, sample)
+                    _put(shared[chunk.template_key], arrays, slot, chunk)
         for chunk, arrays in zip(unit, blocks, strict=True):
             chunk.target.write(arrays)
 

@@ -44,10 +44,10 @@ def fitted(
         (str(subjects[at]), keys[at].decode(), int(gallery.rows[at])) for at in gallery.training
     )
     key = digest(template_digest(method), [entry[:2] for entry in training])
-    record = workspace.record.methods.get(method.name)
-    if record and record.fit_key == key and not refit and workspace.group_is_whole(f"{method.name}/fit"):
-        with suppress(DamagedError):
-            return method.with_fit(stored_fit(workspace.root, workspace.record.metadata, method.name)), key
+    for name, record in workspace.record.methods.items():
+        if record.fit_key == key and not refit and workspace.group_is_whole(f"{name}/fit"):
+            with suppress(DamagedError):
+                return method.with_fit(stored_fit(workspace.root, workspace.record.metadata, name)), key
     with suppress(DamagedError):
         return method.with_fit(load_arrays(workspace.scratch(key))), key
     request = (method, [source.sample(row) for *_, row in training], [subject for subject, *_ in training])

@@ -10,7 +10,7 @@ from physid_dask import files
 from physid_dask.digest import DIGEST_LENGTH, digest
 from physid_dask.engine.runner import Runner
 from physid_dask.errors import InputError
-from physid_dask.methods.base import ArrayMethod, Method
+from physid_dask.methods.base import ArrayMethod, Comparer, Method
 from physid_dask.samples.manifest import FILE_ANNOTATIONS, Manifest
 from physid_dask.samples.sample import Sample
 from physid_dask.store.inputs import open_array, read_rows
@@ -19,7 +19,37 @@ KEY = f"S{DIGEST_LENGTH}"
 BYTES_AT_ONCE = 2**24
 
 
-class FileInput:
+class Inputs:
+    """A job's sources. Methods that read the same files share one, so each is hashed once."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self._manifest = manifest
+        self._digests: dict[str, str] = {}
+        self._sources: dict[Any, FileInput | ArrayInput] = {}
+
+    def source_for(self, method: Comparer) -> "FileInput | ArrayInput":
+        if isinstance(method, Method):
+            return self._sources.setdefault(
+                method.annotations, FileInput(self._manifest, method, self._digests)
+            )
+        assert isinstance(method, ArrayMethod)
+        source = ArrayInput(self._manifest, method)
+        return self._sources.setdefault(tuple(source.paths.items()), source)
+
+
+class _Source:
+    _keys: tuple[np.ndarray, np.ndarray] | None = None
+
+    def keys(self, runner: Runner) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, the key of all that its template depends on, and that of its content alone."""
+        self._keys = self._keys or self._hash(runner)
+        return self._keys
+
+    def _hash(self, runner: Runner) -> tuple[np.ndarray, np.ndarray]:
+        raise NotImplementedError
+
+
+class FileInput(_Source):
     """One file for each sample. All rows here are the manifest's."""
 
     def __init__(self, manifest: Manifest, method: Method, digests: dict[str, str]) -> None:
@@ -34,8 +64,7 @@ class FileInput:
     def sample(self, row: int) -> Sample:
         return Sample(self._paths[row], self._manifest.annotations(row, self._names))
 
-    def keys(self, runner: Runner) -> tuple[np.ndarray, np.ndarray]:
-        """Keys of the files with their annotations, and of the files alone."""
+    def _hash(self, runner: Runner) -> tuple[np.ndarray, np.ndarray]:
         samples = [self.sample(row) for row in range(len(self._paths))]
         annotated = [
             path
@@ -77,11 +106,11 @@ def _file_digest(path: str) -> str:
         raise InputError(f"{path} cannot be read: {error.strerror or error}") from error
 
 
-class ArrayInput:
+class ArrayInput(_Source):
     """One array row for each sample."""
 
     def __init__(self, manifest: Manifest, method: ArrayMethod) -> None:
-        paths = {
+        self.paths = paths = {
             name: files.resolve(path) for name in method.file_options if (path := getattr(method, name, None))
         }
         self._arrays = {name: open_array(path) for name, path in paths.items()}
@@ -99,7 +128,7 @@ class ArrayInput:
     def read(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         return {name: read_rows(array, rows) for name, array in self._arrays.items()}
 
-    def keys(self, runner: Runner) -> tuple[np.ndarray, np.ndarray]:
+    def _hash(self, runner: Runner) -> tuple[np.ndarray, np.ndarray]:
         kinds = digest(
             {name: [str(array.dtype), array.shape[1:]] for name, array in self._arrays.items()}
         ).encode()

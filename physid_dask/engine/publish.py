@@ -1,11 +1,13 @@
-"""Describing a finished job's arrays to zarr, and committing them."""
+"""Describing a finished job's arrays to zarr, ready to be committed."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from physid_dask.engine.entries import FusedEntry, MethodEntry
 from physid_dask.engine.gallery import Gallery
-from physid_dask.engine.plan import MethodPlan, Plan
+from physid_dask.engine.plan import Plan
+from physid_dask.engine.tiles import BEST_ROTATION
 from physid_dask.store.commit import Commit
 from physid_dask.store.groups import Groups, Variables
 from physid_dask.store.record import MethodRecord, Record
@@ -13,37 +15,51 @@ from physid_dask.store.record import MethodRecord, Record
 MOST_RECORDED_DUPLICATES = 1000
 
 
-def prepare_commit(
-    plan: Plan, results: dict[str, tuple[dict[str, Any], Variables | None]]
-) -> tuple[Commit, Record]:
-    """`results` holds each method's summary, and its metrics unless the stored ones stand."""
+class Measured(NamedTuple):
+    summary: dict[str, Any]
+    metrics: Variables | None
+    """None where the stored ones stand."""
+
+
+def prepare_commit(plan: Plan, results: dict[str, Measured]) -> tuple[Commit, Record]:
     gallery, earlier = plan.gallery, plan.workspace.record
-    dropped = [name for name in plan.request.drop if name in earlier.methods]
-    commit = Commit(plan.request.root, ["samples", *results, *dropped])
+    replaced = {*results, *earlier.methods} - set(plan.bystanders)
+    commit = Commit(plan.request.root, ["samples", *sorted(replaced)])
     columns = {name: (("sample",), values) for name, values in gallery.columns.items()}
     commit.groups.add_group(
         "samples", {"sample": columns["id"], **columns}, {"coordinates": " ".join(columns)}
     )
-    methods = {name: earlier.methods[name] for name in plan.bystanders}
-    for method in plan.methods:
-        summary, metrics = results[method.name]
-        methods[method.name] = record = _record_of(method, summary, gallery)
-        commit.groups.add_group(method.name, attributes={"options": record.options, "keep": record.keep})
-        _add_templates(commit.groups, method, gallery)
-        _add_scores(commit.groups, method, gallery)
-        commit.include([*method.templates.chunks, *method.scores.chunks.values()])
+    records = {name: earlier.methods[name] for name in plan.bystanders}
+    labels_key = gallery.columns_digest(len(gallery))
+    for entry in plan.entries:
+        summary, metrics = results[entry.name]
+        records[entry.name] = record = _record_of(entry, summary, labels_key, gallery)
+        commit.groups.add_group(entry.name, attributes={"options": record.options, "keep": record.keep})
+        if isinstance(entry, MethodEntry):
+            _add_templates(commit.groups, entry, gallery)
+            commit.include(entry.templates.chunks)
+        _add_scores(commit.groups, entry, gallery)
+        commit.include(entry.scores.chunks.values())
         if metrics is None:
-            commit.keep_group(f"{method.name}/metrics")
+            commit.keep_group(f"{entry.name}/metrics")
         else:
-            commit.groups.add_group(f"{method.name}/metrics", metrics, {"summary": summary})
-        if fit := method.templates.method.fitted:
-            arrays = {name: (_axis_names(name, array.ndim), array) for name, array in fit.items()}
-            commit.groups.add_group(f"{method.name}/fit", arrays)
+            commit.groups.add_group(f"{entry.name}/metrics", metrics, {"summary": summary})
+        if before := earlier.methods.get(entry.name):
+            group = f"{entry.name}/analyses"
+            stand = (
+                metrics is None and before.labels_key == labels_key and plan.workspace.group_is_whole(group)
+            )
+            for name, analysis in before.analyses.items():
+                record.analyses[name] = analysis.model_copy(
+                    update={"is_current": analysis.is_current and stand}
+                )
+            if stand:
+                commit.keep_group(group)
     return commit, Record(
         data=gallery.manifest.source,
         samples=len(gallery),
         duplicates=[group[:20] for group in plan.duplicates[:MOST_RECORDED_DUPLICATES]],
-        methods=methods,
+        methods=records,
         metadata=earlier.metadata,
     )
 
@@ -52,34 +68,32 @@ def _axis_names(array: str, count: int) -> tuple[str, ...]:
     return tuple(f"{array}_{axis}" for axis in range(count))
 
 
-def _add_templates(groups: Groups, plan: MethodPlan, gallery: Gallery) -> None:
-    templates = plan.templates
+def _add_templates(groups: Groups, entry: MethodEntry, gallery: Gallery) -> None:
+    templates = entry.templates
     keys = templates.axis.keys.astype(np.dtypes.StringDType())
     groups.add_group(templates.group, {"sample": (("sample",), gallery.ids), "key": (("sample",), keys)})
     for name, array in templates.layout.items():
         named = templates.method.dimensions.get(name, ())
-        dimensions = (
-            "sample",
-            *(named if len(named) == len(array.after) else _axis_names(name, len(array.after))),
-        )
-        groups.add_array(
-            f"{templates.group}/{name}",
-            dimensions,
-            array.shape(len(gallery)),
-            array.shape(templates.size),
-            array.dtype,
+        own = named if len(named) == len(array.after) else _axis_names(name, len(array.after))
+        shape, chunks = array.shape(len(gallery)), array.shape(templates.size)
+        groups.add_array(f"{templates.group}/{name}", ("sample", *own), shape, chunks, array.dtype)
+    if fit := templates.method.fitted:
+        groups.add_group(
+            f"{entry.name}/fit", {name: (_axis_names(name, array.ndim), array) for name, array in fit.items()}
         )
 
 
-def _add_scores(groups: Groups, plan: MethodPlan, gallery: Gallery) -> None:
-    scores, units = plan.scores, plan.templates.method.rotation_units
+def _add_scores(groups: Groups, entry: MethodEntry | FusedEntry, gallery: Gallery) -> None:
+    scores, units = entry.scores, {}
     coordinates = {
         role if name == "id" else f"{role}_{name}": ((role,), values[positions])
         for role, positions in (("probe", gallery.probes), ("reference", gallery.references))
         for name, values in gallery.columns.items()
     }
     groups.add_group(scores.group, coordinates, {"coordinates": " ".join(coordinates)})
-    groups.add_values(f"{scores.group}/rotation", ("rotation",), scores.scorer.rotations, units=units)
+    if isinstance(entry, MethodEntry):
+        units = {"units": entry.templates.method.rotation_units}
+        groups.add_values(f"{scores.group}/rotation", ("rotation",), entry.scores.scorer.rotations, **units)
     for name, array in scores.layout.items():
         groups.add_array(
             f"{scores.group}/{name}",
@@ -87,28 +101,38 @@ def _add_scores(groups: Groups, plan: MethodPlan, gallery: Gallery) -> None:
             array.shape(len(scores.probes), len(scores.references)),
             array.shape(scores.size, scores.size),
             array.dtype,
-            **({"units": units} if name == "best_rotation" else {}),
+            **(units if name == BEST_ROTATION else {}),
         )
 
 
-def _record_of(plan: MethodPlan, summary: dict[str, Any], gallery: Gallery) -> MethodRecord:
-    method = plan.templates.method
+def _record_of(
+    entry: MethodEntry | FusedEntry, summary: dict[str, Any], labels_key: str, gallery: Gallery
+) -> MethodRecord:
+    own: dict[str, Any]
+    if isinstance(entry, MethodEntry):
+        method = entry.templates.method
+        own = {
+            "class_name": f"{type(method).__module__}:{type(method).__qualname__}",
+            "options": method.model_dump(mode="json"),
+            "swept": method.swept,
+            "fit_key": entry.fit_key,
+            "template_key": entry.templates.key,
+            "templates": entry.templates.layout,
+            "template_chunk": entry.templates.size,
+        }
+    else:
+        own = {"options": entry.scores.fusion.model_dump(mode="json")}
     return MethodRecord(
-        class_name=f"{type(method).__module__}:{type(method).__qualname__}",
-        options=method.model_dump(mode="json"),
-        symmetric=method.symmetric,
-        fit_key=plan.fit_key,
-        template_key=plan.templates.key,
-        score_key=plan.scores.key,
-        metrics_key=plan.metrics_key,
-        labels_key=gallery.columns_digest(len(gallery)),
-        templates=plan.templates.layout,
-        template_chunk=plan.templates.size,
-        scores=plan.scores.layout,
-        score_chunk=plan.scores.size,
-        axes={name: axis.record for name, axis in plan.axes.items()},
-        keep=plan.scores.keep,
-        keep_was_chosen=plan.scores.keep_was_chosen,
+        **own,
+        symmetric=entry.labels.symmetric,
+        score_key=entry.scores.key,
+        metrics_key=entry.metrics_key,
+        labels_key=labels_key,
+        scores=entry.scores.layout,
+        score_chunk=entry.scores.size,
+        axes={name: axis.record for name, axis in entry.axes.items()},
+        keep=entry.scores.keep,
+        keep_was_chosen=entry.scores.keep_was_chosen,
         exclude=gallery.exclude,
         summary=summary,
     )

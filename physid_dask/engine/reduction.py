@@ -23,6 +23,7 @@ from physid_dask.kernels.ranking import Candidates
 from physid_dask.store.workspace import Workspace, load_arrays, save_arrays
 
 CHECKPOINT_SECONDS = 5.0
+WORST_PAIRS = 20
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Reduced:
     ranks: dict[int, np.ndarray]
     """In each gallery."""
     candidates: Candidates
+    worst_genuine: GenuinePairs
 
 
 class RunningTotal:
@@ -104,10 +106,10 @@ def reduce_scores(
 ) -> tuple[Reduced, int]:
     """The metrics of one method, and the number of pairs that this call went through."""
     pairs = _genuine_pairs(name, key, cover, labels, workspace, runner)
-    genuine = [labels.genuine_scores(pairs, subset) for subset in labels.subsets()]
+    genuine = [labels.counted(pairs, subset) for subset in labels.subsets()]
     mates = [labels.mates(pairs, gallery) for gallery in labels.galleries()]
     yardsticks = Yardsticks(
-        labels, list(map(thresholds_from, genuine)), np.stack([best for best, _ in mates]), top
+        labels, [thresholds_from(part.score) for part in genuine], np.stack([best for best, _ in mates]), top
     )
     # Float kernels may round differently on another device, and counts hold only for their own thresholds.
     key = digest(key, cover.key, yardsticks.mate_scores, *yardsticks.thresholds)
@@ -140,8 +142,8 @@ def reduce_scores(
 
     standing = total.by_number(len(labels.subject), yardsticks)
     verifications = {
-        subset: Verification(thresholds, count(scores, thresholds), impostors)
-        for subset, scores, thresholds, impostors in zip(
+        subset: Verification(thresholds, count(part.score, thresholds), impostors)
+        for subset, part, thresholds, impostors in zip(
             labels.subsets(), genuine, yardsticks.thresholds, total.counts, strict=True
         )
     }
@@ -149,7 +151,14 @@ def reduce_scores(
         gallery: ranks(rivals, *mate)
         for gallery, rivals, mate in zip(labels.galleries(), standing.rivals, mates, strict=True)
     }
-    return Reduced(labels, verifications, probe_ranks, standing.candidates), sum(sizes)
+    return Reduced(labels, verifications, probe_ranks, standing.candidates, _worst(genuine[0])), sum(sizes)
+
+
+def _worst(pairs: GenuinePairs) -> GenuinePairs:
+    scored = pairs.take(pairs.score < np.inf)
+    if len(scored.score) > WORST_PAIRS:
+        scored = scored.take(scored.score >= np.partition(scored.score, -WORST_PAIRS)[-WORST_PAIRS])
+    return scored.take(np.lexsort((scored.reference, scored.probe, -scored.score))[:WORST_PAIRS])
 
 
 def _genuine_pairs(

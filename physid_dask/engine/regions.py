@@ -117,7 +117,7 @@ Region = StoredRegion | ComputedRegion
 
 
 @functools.lru_cache(maxsize=2)
-def _shared(path: str) -> tuple[Labels, dict[str, np.ndarray]]:
+def shared_arrays(path: str) -> tuple[Labels, dict[str, np.ndarray]]:
     """What all tasks of a pass need. It travels through the store, once for each worker."""
     arrays = load_arrays(path)
     columns = (arrays[name] for name in ("subject", "is_probe", "is_reference", "group", "exclusion"))
@@ -126,13 +126,13 @@ def _shared(path: str) -> tuple[Labels, dict[str, np.ndarray]]:
 
 @functools.lru_cache(maxsize=1)
 def _yardsticks(path: str) -> Yardsticks:
-    labels, arrays = _shared(path)
+    labels, arrays = shared_arrays(path)
     thresholds = np.split(arrays["thresholds"], arrays["threshold_ends"][:-1])
     return Yardsticks(labels, thresholds, arrays["mate_scores"], int(arrays["top"]))
 
 
 def collect_genuine(path: str, device: Device, regions: list[Region]) -> GenuinePairs:
-    labels, _ = _shared(path)
+    labels, _ = shared_arrays(path)
     with own_stream(device):
         return GenuinePairs.join(
             [genuine_pairs(block, labels) for region in regions for block in region.genuine_blocks(labels)]

@@ -54,9 +54,12 @@ def metric_variables(reduced: Reduced, summary: dict[str, Any], gallery: Gallery
     probes = gallery.numbers[gallery.probes]
     ranks = reduced.ranks[EVERY][probes]
     subjects = len(np.unique(labels.subject[labels.is_reference]))
-    on_reference_axis = np.full(len(gallery) + 1, -1, np.int32)  # the last entry serves empty places
+    on_probe_axis, on_reference_axis = np.full(
+        (2, len(gallery) + 1), -1, np.int32
+    )  # the last serves empty places
+    on_probe_axis[probes] = np.arange(len(probes))
     on_reference_axis[gallery.numbers[gallery.references]] = np.arange(len(gallery.references))
-    candidates = reduced.candidates
+    candidates, worst = reduced.candidates, reduced.worst_genuine
     variables: dict[str, Any] = {
         "eer": ((), _number(summary["eer"])),
         "rank1": ((), _number(summary["rank1"])),
@@ -73,6 +76,9 @@ def metric_variables(reduced: Reduced, summary: dict[str, Any], gallery: Gallery
         "cmc": (("rank",), cmc(ranks, subjects)),
         "probe": (("probe",), gallery.ids[gallery.probes]),
         "probe_rank": (("probe",), ranks),
+        "worst_genuine_probe": (("worst",), on_probe_axis[worst.probe]),
+        "worst_genuine_reference": (("worst",), on_reference_axis[worst.reference]),
+        "worst_genuine_score": (("worst",), worst.score),
         "candidate_index": (("probe", "candidate"), on_reference_axis[candidates.reference[probes]]),
         "candidate_score": (
             ("probe", "candidate"),

@@ -31,6 +31,7 @@ TASK_SECONDS = 2.0
 WORTH_A_CLUSTER_SECONDS = 6.0
 """Less work than this, on one core, is over before worker processes would have started."""
 WAIT_SECONDS = 30.0
+FEW_SUSPECTS = 4
 
 
 class Runner:
@@ -134,8 +135,11 @@ class Runner:
         if not units:
             return
         pool = self._threads if here else self._pool_for(seconds)
-        suspects: list[tuple[Unit, int]] = []
-        yield from self._batches(pool, task, deque(zip(units, sizes, strict=True)), suspects)
+        lost: list[tuple[Unit, int]] = []
+        yield from self._batches(pool, task, deque(zip(units, sizes, strict=True)), lost)
+        suspects = lost
+        if len(lost) > FEW_SUSPECTS:  # a whole machine went, and one at a time would idle the rest
+            yield from self._batches(pool, task, deque(lost), suspects := [])
         for suspect in suspects:
             guilty: list[tuple[Unit, int]] = []
             yield from self._batches(pool, task, deque([suspect]), guilty)

@@ -14,19 +14,24 @@ from physid_dask.engine.templates import template_key
 from physid_dask.engine.tiles import BEST, SCORE, content_order, settled_turn
 from physid_dask.errors import InputError
 from physid_dask.methods.base import Comparer
-from physid_dask.methods.registry import BUILT_IN, compare_digest, find_class, make_method
+from physid_dask.methods.options import make_method
+from physid_dask.methods.registry import BUILT_IN, compare_digest, find_class
 from physid_dask.store.chunks import ChunkSet
 from physid_dask.store.groups import read_values
-from physid_dask.store.record import Record
+from physid_dask.store.record import Record, family_of
 
 
 def is_rebuildable(record: Record, name: str) -> bool:
     """Whether the method is one of ours. Any other must be named by the caller, never by a store."""
-    return BUILT_IN.get(name) == record.methods[name].class_name
+    return BUILT_IN.get(family_of(name)) == record.methods[name].class_name
 
 
 class StoredMethod:
     def __init__(self, root: str, record: Record, name: str, cls: type[Comparer] | None = None) -> None:
+        if record.methods[name].is_fusion:
+            raise InputError(
+                f"{name} is a fusion, which has no templates to score with; choose one of its members"
+            )
         if cls is None and not is_rebuildable(record, name):
             raise InputError(f"{name} is not built in: name its class, as module:Class, to score with it")
         self._root, self._whole, self._cls = root, record, cls
@@ -34,7 +39,7 @@ class StoredMethod:
 
     @cached_property
     def scorer(self) -> Scorer:
-        method = make_method(self._cls or find_class(self.name), self.record.options)
+        method = make_method(self._cls or find_class(family_of(self.name)), self.record.options)
         method = method.with_fit(stored_fit(self._root, self._whole.metadata, self.name))
         if digest(template_key(method), compare_digest(method)) != self.record.score_key:
             raise InputError(f"method {self.name} has changed since {self._root} was made; run its job again")

@@ -25,7 +25,6 @@ from physid_dask.methods.base import ArrayMethod, Comparer, Method
 from physid_dask.methods.registry import template_digest
 from physid_dask.samples.sample import Sample
 from physid_dask.store.chunks import ArrayLayout, ChunkSet
-from physid_dask.store.record import MethodRecord
 from physid_dask.store.workspace import Workspace
 
 FILES_IN_A_CHUNK = 8
@@ -45,17 +44,21 @@ class TemplatePlan:
         method: Comparer,
         source: FileInput | ArrayInput,
         axis: SampleAxis,
+        donor: str | None,
+        twin: "TemplatePlan | None",
         gallery: Gallery,
         workspace: Workspace,
         runner: Runner,
     ) -> None:
+        """`donor` is the stored method to copy from, and `twin` an earlier plan for the same templates."""
         self.method, self.source, self.axis, self.key = method, source, axis, template_key(method)
-        self._gallery, self._workspace = gallery, workspace
-        self.group = f"{method.name}/templates"
-        record = workspace.record.methods.get(method.name)
-        self._stored: MethodRecord | None = record if record and record.template_key == self.key else None
-        self._known: dict[int, Outcome] = {}
-        self.layout = self._stored.templates if self._stored else self._learn_layout(runner)
+        self._gallery, self._workspace, self._twin = gallery, workspace, twin
+        self.group, self._stored_group = f"{method.label}/templates", f"{donor}/templates"
+        self._stored = workspace.record.methods[donor] if donor else None
+        self._known: dict[int, Outcome] = twin._known if twin else {}
+        self.layout: dict[str, ArrayLayout] = (
+            self._stored.templates if self._stored else twin.layout if twin else self._learn_layout(runner)
+        )
         self.sample_bytes = sum(array.cell_bytes for array in self.layout.values())
         self.size = FILES_IN_A_CHUNK
         if isinstance(source, ArrayInput):
@@ -91,7 +94,7 @@ class TemplatePlan:
     def _stored_chunks(self, index: int) -> ChunkSet:
         assert self._stored
         return ChunkSet(
-            self._workspace.root, self.group, self.layout, (index,), (self._stored.template_chunk,)
+            self._workspace.root, self._stored_group, self.layout, (index,), (self._stored.template_chunk,)
         )
 
     def _undamaged_positions(self) -> np.ndarray:
@@ -106,7 +109,10 @@ class TemplatePlan:
         return np.where(np.isin(holder, lost), ABSENT, self.axis.stored_at)
 
     def _place(self, index: int, stripe: slice) -> ChunkSet:
-        same_size = self._stored is not None and self._stored.template_chunk == self.size
+        same_size = self._stored and (self._stored_group, self._stored.template_chunk) == (
+            self.group,
+            self.size,
+        )
         if same_size and self._stored_at[stripe.start] != ABSENT and self.axis.is_in_place(stripe, self.size):
             return self._stored_chunks(index)
         key = digest(self.key, self.size, self.axis.keys[stripe])
@@ -117,7 +123,8 @@ class TemplatePlan:
 
     @property
     def to_compute(self) -> int:
-        return sum(len(self.fresh_slots(index)) for index in self.missing)
+        shared = set(self._twin.missing if self._twin else ())
+        return sum(len(self.fresh_slots(index)) for index in self.missing if index not in shared)
 
     @property
     def bytes_needed(self) -> int:
@@ -132,6 +139,7 @@ class TemplatePlan:
         size = self._stored.template_chunk if self._stored else self.size
         return TemplateChunk(
             self.method,
+            self.key,
             self.chunks[index],
             slots,
             TemplateRows.at(stored_at[slots], size, self._stored_chunks),
@@ -166,7 +174,7 @@ def make_templates(plans: list[TemplatePlan], gallery: Gallery, runner: Runner) 
             assert isinstance(plan.method, ArrayMethod)
             copies = [(plan.chunks[index], gallery.rows[plan.stripes[index]]) for index in plan.missing]
             sizes = [len(rows) for _, rows in copies]
-            runner.begin(f"templates of {plan.method.name}", sum(sizes), "samples")
+            runner.begin(f"templates of {plan.method.label}", sum(sizes), "samples")
             for _ in runner.map(partial(copy_rows, plan.method, plan.source), copies, sizes, here=True):
                 pass
             runner.computed["templates"] += plan.to_compute
@@ -176,7 +184,7 @@ def make_templates(plans: list[TemplatePlan], gallery: Gallery, runner: Runner) 
 
 def _extract_chunks(units: list[list[TemplateChunk]], runner: Runner) -> None:
     def fresh(unit: list[TemplateChunk]) -> int:
-        return sum(len(chunk.fresh) for chunk in unit)
+        return len({(chunk.template_key, slot) for chunk in unit for slot in chunk.fresh})
 
     def fill(units: list[list[TemplateChunk]], crashed: list[list[TemplateChunk]] | None) -> None:
         seconds = np.inf if any(map(fresh, units)) else 0.01 * len(units)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from physid_dask.evaluation.histogram import Histogram
-from physid_dask.kernels.devices import Array, module_of, to_host
+from physid_dask.kernels.devices import Array, module_of, on_gpu, to_host
 
 
 class Moments(NamedTuple):
@@ -89,11 +89,7 @@ class Counter:
         if not self._waiting:
             return
         xp = self._xp
-        ordered = xp.concatenate(self._waiting, dtype=self._thresholds.dtype)
-        self._waiting, self._waiting_size = [], 0
-        if xp is not np:
-            xp.fmin(ordered, np.inf, out=ordered)  # a GPU's radix sort puts NaN with a sign bit first
-        ordered.sort()
+        ordered, self._waiting, self._waiting_size = _sorted(self._waiting, self._thresholds.dtype), [], 0
         ordered = ordered[: int(xp.searchsorted(ordered, xp.asarray([np.inf], ordered.dtype))[0])]
         self._below += xp.searchsorted(ordered, self._thresholds, "left")
         self._up_to += xp.searchsorted(ordered, self._thresholds, "right")
@@ -103,6 +99,16 @@ class Counter:
     def counts(self) -> Counts:
         self._count_waiting()
         return Counts(to_host(self._below), to_host(self._up_to), self._total, self._histogram, self._moments)
+
+
+def _sorted(blocks: list[Array], dtype: np.dtype) -> Array:
+    if on_gpu(blocks[0]):
+        from physid_dask.kernels.gpu.sorting import sort_scores
+
+        return sort_scores(module_of(blocks[0]).concatenate(blocks) if len(blocks) > 1 else blocks[0])
+    scores = np.concatenate(blocks, dtype=dtype)
+    scores.sort()
+    return scores
 
 
 def count(scores: np.ndarray, thresholds: np.ndarray) -> Counts:

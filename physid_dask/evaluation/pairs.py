@@ -29,6 +29,9 @@ class GenuinePairs(NamedTuple):
     reference: np.ndarray
     score: np.ndarray
 
+    def take(self, chosen: np.ndarray) -> "GenuinePairs":
+        return GenuinePairs(*(column[chosen] for column in self))
+
     @staticmethod
     def join(parts: "list[GenuinePairs]") -> "GenuinePairs":
         none = GenuinePairs(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.float32))
@@ -71,14 +74,15 @@ class Labels:
         """Whether a pair of samples that are both probe and reference would otherwise count twice."""
         return self.symmetric and subset.probe_group == subset.reference_group
 
-    def genuine_scores(self, pairs: GenuinePairs, subset: Subset) -> np.ndarray:
+    def counted(self, pairs: GenuinePairs, subset: Subset) -> GenuinePairs:
+        """The genuine pairs of a subset, each once."""
         chosen = self.within(pairs.probe, subset.probe_group) & self.within(
             pairs.reference, subset.reference_group
         )
         if self.counts_once(subset):
             twice = self.in_both_roles(pairs.probe) & self.in_both_roles(pairs.reference)
             chosen &= ~(twice & (pairs.probe > pairs.reference))
-        return pairs.score[chosen]
+        return pairs.take(chosen)
 
     def mates(self, pairs: GenuinePairs, gallery: int) -> tuple[np.ndarray, np.ndarray]:
         """Each sample's best score against its own subject in a gallery, and whether it has a mate there."""

@@ -99,7 +99,7 @@ class Verification:
 
     @property
     def zero_fmr(self) -> float | None:
-        """The lowest FNMR without a false match. It is also the share of genuine scores that overlap the impostors."""
+        """The lowest FNMR without a false match: the share of genuine scores that overlap the impostors."""
         return self._fnmr_allowing(0) if self.genuine and self.impostor else None
 
     @property

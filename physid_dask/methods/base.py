@@ -1,6 +1,7 @@
 """What every method is: typed options, an optional fit, `extract` and `compare`."""
 
 import inspect
+import re
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -43,6 +44,7 @@ class Comparer(BaseModel, ABC):
     """Of the module that defines a user's class, as it was when imported."""
 
     _fitted: dict[str, np.ndarray] = PrivateAttr(default_factory=dict)
+    _swept: tuple[str, ...] = PrivateAttr(())
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
@@ -61,6 +63,25 @@ class Comparer(BaseModel, ABC):
         method = self.model_copy()
         method._fitted = dict(fitted)
         return method
+
+    def as_variant(self, swept: Sequence[str]) -> Self:
+        method = self.model_copy()
+        method._swept = tuple(swept)
+        return method
+
+    @property
+    def swept(self) -> tuple[str, ...]:
+        """The options in which this variant differs from the others of its sweep."""
+        return self._swept
+
+    @property
+    def label(self) -> str:
+        """The name in the store: `codes`, or for a sweep's variant `codes@shifts=8`."""
+        # Only what is safe in a file name on every system.
+        values = (re.sub(r"[^\w.+-]+", "_", str(getattr(self, option))).strip("_.") for option in self._swept)
+        return self.name + "".join(
+            f"@{option}={value}" for option, value in zip(self._swept, values, strict=True)
+        )
 
     def rotations(self, shapes: Mapping[str, tuple[int, ...]]) -> np.ndarray:
         """The turns that `compare` tries, in ascending order, given the shapes of one template."""

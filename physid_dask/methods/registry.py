@@ -1,18 +1,15 @@
-"""Finding methods by name, setting their options, and telling when their results may be reused."""
+"""Finding methods by name, and telling when their results may be reused."""
 
 import importlib
 import inspect
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
 from importlib.metadata import entry_points
 from typing import Any
 
-from pydantic import ValidationError
-
 from physid_dask.digest import digest
-from physid_dask.errors import InputError, explain
+from physid_dask.errors import InputError
 from physid_dask.methods.base import ArrayMethod, Comparer, Method
 
 BUILT_IN = {
@@ -44,44 +41,6 @@ def find_class(name: str) -> type[Comparer]:
         return getattr(importlib.import_module(module), attribute)  # type: ignore[no-any-return]
     except (ImportError, AttributeError, SyntaxError, ValueError, TypeError) as error:
         raise InputError(f"method {name} cannot be imported: {error}") from error
-
-
-def make_methods(wanted: Sequence[Any], options: Mapping[str, Any]) -> list[Comparer]:
-    """Methods from names, classes or instances.
-
-    `options` holds `OPTION` for every method that has it, and `METHOD.OPTION`, which takes precedence.
-    """
-    classes = list(map(class_of, wanted))
-    names = [cls.name.lower() for cls in classes]
-    if len(set(names)) < len(names):
-        raise InputError(f"method {max(names, key=names.count)} is named twice")
-    settings = [item.model_dump(exclude_unset=True) if isinstance(item, Comparer) else {} for item in wanted]
-    for key in sorted(options, key=lambda key: "." in key):
-        scope, _, option = key.rpartition(".")
-        option = option.replace("-", "_")
-        in_scope = [i for i, item in enumerate(wanted) if scope in ("", item, classes[i].name)]
-        if not in_scope:
-            raise InputError(f"option {key} is for {scope}, which is not a method of this job")
-        if not (takers := [i for i in in_scope if option in classes[i].model_fields]):
-            offers = "; ".join(
-                f"{classes[i].name} has {', '.join(classes[i].model_fields) or 'none'}" for i in in_scope
-            )
-            raise InputError(f"unknown option {option!r}: {offers}")
-        for index in takers:
-            settings[index][option] = options[key]
-    return [make_method(cls, values) for cls, values in zip(classes, settings, strict=True)]
-
-
-def make_method(cls: type[Comparer], options: Mapping[str, Any]) -> Comparer:
-    try:
-        return cls(
-            **{
-                key: os.fspath(value) if isinstance(value, os.PathLike) else value
-                for key, value in options.items()
-            }
-        )
-    except ValidationError as error:
-        raise InputError(f"method {cls.name}: {explain(error, 'option')}") from error
 
 
 def class_of(item: Any) -> type[Comparer]:

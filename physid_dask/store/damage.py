@@ -56,6 +56,7 @@ def _failing(root: str, chunks: list[str]) -> list[str]:
 
 
 def discard_damaged_staging(root: str) -> None:
+    """Verify what an earlier run staged, since some of it would be published without being read."""
     chunks = [f"{STAGED}/{name}" for name in files.names_in(f"{root}/{STAGED}") if "." not in name]
     for name in _failing(root, chunks):
         files.remove(f"{root}/{name}")
@@ -65,6 +66,10 @@ def note_damage(root: str, damaged: set[str]) -> None:
     """Leave word for the next run, which may be too large to verify everything itself."""
     files.make_folder(f"{root}/{WORK}")
     files.write(f"{root}/{NOTED}", json.dumps(sorted(damaged)).encode())
+
+
+def forget_noted_damage(root: str) -> None:
+    files.remove(f"{root}/{NOTED}")
 
 
 def noted_damage(root: str) -> set[str]:

@@ -17,7 +17,7 @@ def finished_record(root: str) -> Record:
         )
     if job := job_state(root):
         warnings.warn(
-            f"{root} has an unfinished job ({job.state}); these are the results of the last one that finished",
+            f"{root} has an unfinished job ({job.state}); these are the results from before it",
             stacklevel=3,
         )
     return record

@@ -77,7 +77,7 @@ class StrictStore(WrapperStore[Any]):
 
 def open_zarr_store(root: str) -> Any:
     if files.is_remote(root):
-        return FsspecStore.from_url(root, {"use_listings_cache": False}, read_only=True)
+        return FsspecStore.from_url(root, {"use_listings_cache": False, "max_concurrency": 1}, read_only=True)
     return LocalStore(root, read_only=True)
 
 

@@ -29,17 +29,20 @@ class AnalysisRecord(BaseModel):
 
 
 class MethodRecord(BaseModel):
-    class_name: str
+    """A fusion has no class, templates or fit."""
+
+    class_name: str = ""
     """For information. Nothing is ever imported because a store names it."""
     options: dict[str, Any]
+    swept: list[str] = []
     symmetric: bool
-    fit_key: str | None
-    template_key: str
+    fit_key: str | None = None
+    template_key: str = ""
     score_key: str
     metrics_key: str
     labels_key: str
-    templates: dict[str, ArrayLayout]
-    template_chunk: int
+    templates: dict[str, ArrayLayout] = {}
+    template_chunk: int = 0
     scores: dict[str, ArrayLayout]
     score_chunk: int
     axes: dict[str, Axis]
@@ -49,6 +52,15 @@ class MethodRecord(BaseModel):
     """Pairs that share this column's value count nowhere."""
     summary: dict[str, Any]
     analyses: dict[str, AnalysisRecord] = {}
+
+    @property
+    def is_fusion(self) -> bool:
+        return not self.templates
+
+
+def family_of(name: str) -> str:
+    """The method behind the name of a sweep's variant."""
+    return name.partition("@")[0]
 
 
 class Record(BaseModel):

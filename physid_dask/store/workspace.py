@@ -1,5 +1,6 @@
 """A store as one job sees it: what is published, what is staged and what is damaged."""
 
+import errno
 import io
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from physid_dask import files
-from physid_dask.errors import DamagedError, InputError
+from physid_dask.errors import DamagedError, InputError, JobError
 from physid_dask.store.chunks import STAGED, WORK, ChunkSet
 from physid_dask.store.commit import replay_journal
 from physid_dask.store.damage import find_damage, noted_damage
@@ -28,6 +29,18 @@ def is_vacant(root: str) -> bool:
 
 
 @contextmanager
+def _explaining_file_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        raise JobError(
+            f"{'the disk is full' if full else 'a file operation failed'} ({error}). "
+            "Finished work is kept, and running the job again resumes it"
+        ) from error
+
+
+@contextmanager
 def locked(root: str, mode: int) -> Iterator[Lock]:
     """Hold a store, which is started if need be. A job refused for its input leaves no trace."""
     existed, vacant = files.exists(root), is_vacant(root)
@@ -40,11 +53,13 @@ def locked(root: str, mode: int) -> Iterator[Lock]:
     except (PermissionError, NotADirectoryError) as error:
         raise InputError(f"{root} cannot be written: {error.strerror or error}") from error
     was_idle = job_state(root) is None and not files.names_in(f"{root}/{WORK}")
-    lock = Lock(root)
+    with _explaining_file_errors():
+        lock = Lock(root)
     try:
-        replay_journal(root)
-        files.make_folder(f"{root}/{STAGED}")
-        yield lock
+        with _explaining_file_errors():
+            replay_journal(root)
+            files.make_folder(f"{root}/{STAGED}")
+            yield lock
     except BaseException as error:
         if isinstance(error, InputError) and was_idle and not lock.job.underway:
             lock.release_finished()

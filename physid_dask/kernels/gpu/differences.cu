@@ -1,7 +1,7 @@
 // Sums of differences between feature vectors.
 //
-// Macros: a block's TILE of probes by references, its THREADS, and the 16-byte UNITS of each vector
-// that it holds at a time.
+// Macros: a block's TILE of probes by references, its THREADS, the 16-byte UNITS of each vector that
+// it holds at a time (a chunk), and the blocks RESIDENT on a multiprocessor.
 
 constexpr int SIDE = 16, OWN = TILE / SIDE;  // a thread sums OWN x OWN pairs
 constexpr int RUN = 64;  // chunks in a partial sum: integers cannot overflow, and floats round little
@@ -32,9 +32,9 @@ INLINE void absolute_sums(const uint4* probes, int probe_count, const uint4* ref
                                    : references + i64(min(left + row - TILE, reference_count - 1)) * units;
     }
     const auto fetch = [&](int stage, int start) {
-        const int unit = start + threadIdx.x % UNITS;
+        const int row = threadIdx.x / UNITS, column = threadIdx.x % UNITS, unit = start + column;
         UNROLL for (int copy = 0; copy < COPIES; ++copy)
-            start_copy(shared_address(&held[stage][(copy * THREADS + threadIdx.x) / UNITS][threadIdx.x % UNITS]),
+            start_copy(shared_address(&held[stage][row + copy * THREADS / UNITS][column]),
                        sources[copy] + min(unit, end - 1), unit < end);
         close_batch();
     };
@@ -69,13 +69,13 @@ INLINE void absolute_sums(const uint4* probes, int probe_count, const uint4* ref
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 2)
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
     byte_sums(const uint4* probes, int probe_count, const uint4* references, int reference_count, int units,
               int span, u64* totals) {
     absolute_sums<u32>(probes, probe_count, references, reference_count, units, span, totals);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 2)
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
     float_sums(const uint4* probes, int probe_count, const uint4* references, int reference_count, int units,
                int span, float* totals) {
     absolute_sums<float>(probes, probe_count, references, reference_count, units, span, totals);
@@ -83,9 +83,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
 
 // Squared distances from dot products. Where nearly every digit cancels, the warp sums that pair's
 // differences instead, so no distance is negative and equal vectors give exactly zero.
-extern "C" __global__ void square_sums(const float* probes, const double* probe_squares, const float* references,
-                                       const double* reference_squares, int reference_count, int features,
-                                       const double* products, i64 pairs, float* sums) {
+extern "C" __global__ void square_sums(const float* probes, const double* probe_squares,
+                                       const float* references, const double* reference_squares,
+                                       int reference_count, int features, const double* products, i64 pairs,
+                                       float* sums) {
     constexpr double CANCELLED = 1e-7;
     const i64 own = i64(blockIdx.x) * THREADS + threadIdx.x, pair = min(own, pairs - 1);
     const int lane = threadIdx.x % WARP, probe = pair / reference_count, reference = pair % reference_count;

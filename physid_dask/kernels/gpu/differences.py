@@ -9,10 +9,12 @@ from physid_dask.kernels.devices import Array
 from physid_dask.kernels.gpu.launch import kernel, multiprocessors, pieces
 
 TILE, THREADS, UNITS, UNIT_BYTES = 96, 256, 4, 16
-BLOCKS_WANTED = 8
-"""For each multiprocessor. With fewer tiles than that, the features are shared out as well."""
-SHORTEST_SPAN = 16 * UNITS
-"""Below this, adding a block's sums to the totals costs more than sharing out gains."""
+RESIDENT = 2
+"""Blocks that a multiprocessor runs at one time."""
+SHORTEST_SPAN, LONG_SPAN = 64, 256
+"""Units for a block. On a short span, adding its sums to the totals takes much of its time."""
+MOST_WAVES = 16
+"""Enough rounds of blocks that a last, part-filled one hardly matters."""
 
 
 def absolute_sums(probes: Array, references: Array) -> Array:
@@ -23,8 +25,7 @@ def absolute_sums(probes: Array, references: Array) -> Array:
     tiles = pieces(len(probes), TILE) * pieces(len(references), TILE)
     units = pieces(probes.shape[1] * probes.itemsize, UNIT_BYTES)
     # Floats are never shared out: their sum would depend on the order in which blocks finish.
-    shares = max(1, BLOCKS_WANTED * multiprocessors() // tiles) if exact else 1
-    span = max(SHORTEST_SPAN, UNITS * pieces(units, UNITS * shares))
+    span = _span(tiles, units) if exact else units
     _kernel("byte_sums" if exact else "float_sums")(
         (tiles, pieces(units, span)),
         THREADS,
@@ -58,8 +59,16 @@ def square_sums(probes: Array, references: Array) -> Array:
     return sums
 
 
+def _span(tiles: int, units: int) -> int:
+    """The units for each block, so that few tiles still fill the GPU with whole waves of blocks."""
+    wave = RESIDENT * multiprocessors()
+    waves = min(max(1, tiles * units // (wave * LONG_SPAN)), MOST_WAVES)
+    shares = max(1, waves * wave // tiles)
+    return max(SHORTEST_SPAN, UNITS * pieces(units, UNITS * shares))
+
+
 def _kernel(name: str) -> Callable[..., None]:
-    return kernel("differences.cu", name, TILE=TILE, THREADS=THREADS, UNITS=UNITS)
+    return kernel("differences.cu", name, TILE=TILE, THREADS=THREADS, UNITS=UNITS, RESIDENT=RESIDENT)
 
 
 def _in_whole_units(vectors: Array) -> Array:

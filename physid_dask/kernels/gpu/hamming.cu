@@ -9,7 +9,7 @@
 // STREAMS and reference SLABS; the UNITS in each of the pipeline's STAGES.
 
 constexpr int GROUP = 8, SLAB = 64, GROUPS = SLAB / GROUP, UNIT_BYTES = 16 * SLAB;
-constexpr int THREADS = WARP * STREAMS * SLABS;
+constexpr int THREADS = WARP * STREAMS * SLABS, PLANES = MASKED ? 3 : 1;
 constexpr int CHUNK_BYTES = UNITS * UNIT_BYTES, STAGE_BYTES = (STREAMS + SLABS) * CHUNK_BYTES;
 constexpr int COLUMNS = 16;  // references that one thread sees
 
@@ -22,7 +22,7 @@ extern "C" __global__ void arrange(const u8* __restrict__ codes, const u8* __res
     __shared__ int group_ones[GROUP];
     const int lane = threadIdx.x % WARP, code = blockIdx.x * GROUP + lane / 4;
     const int row_bits = 8 * width, row_words = (width + 3) / 4, steps = 2 * shifts + 1;
-    const int plane_words = units * UNIT_BYTES / 4, slab_words = plane_words * (MASKED ? 3 : 1);
+    const int plane_words = units * UNIT_BYTES / 4, slab_words = PLANES * plane_words;
     const int first_place = blockIdx.x % stream_groups * steps;
     slabs += i64(blockIdx.x / stream_groups) * stream_slabs * slab_words + lane;
     if (threadIdx.x < GROUP) group_ones[threadIdx.x] = 0;
@@ -90,23 +90,23 @@ struct Multiplier {
         left_address = base + warp / SLABS * CHUNK_BYTES + lane / 16 * UNIT_BYTES + lane % 16 * 16;
         right_address = base + (STREAMS + warp % SLABS) * CHUNK_BYTES + lane / 8 % 2 * UNIT_BYTES +
                         (lane / 16 * 8 + lane % 8) * 16;
-        for (int stage = 1; stage < STAGES; ++stage)
-            UNROLL for (int part = 0; part < PARTS; ++part) fetch(part);
+        for (int stage = 1; stage < STAGES; ++stage) fetch();
         await_batches<STAGES - 2>();
         load(0);
     }
 
-    static INLINE u32 after(u32 stage) { return stage == (STAGES - 1) * STAGE_BYTES ? 0 : stage + STAGE_BYTES; }
+    static INLINE u32 after(u32 stage) {
+        return stage == (STAGES - 1) * STAGE_BYTES ? 0 : stage + STAGE_BYTES;
+    }
 
-    INLINE void fetch(int part) {
+    INLINE void fetch() {
         constexpr int PASS_BYTES = 16 * THREADS, COPIES = STAGE_BYTES / PASS_BYTES;
-        UNROLL for (int copy = part * COPIES / PARTS; copy < (part + 1) * COPIES / PARTS; ++copy) {
+        UNROLL for (int copy = 0; copy < COPIES; ++copy) {
             const int slab = copy * PASS_BYTES / CHUNK_BYTES, offset = copy * PASS_BYTES % CHUNK_BYTES;
             const u8* source =
                 slab < STREAMS ? probes + slab * stream_bytes : references + (slab - STREAMS) * slab_bytes;
             start_copy(write_address + write_stage + copy * PASS_BYTES, source + offset);
         }
-        if (part < PARTS - 1) return;
         close_batch();
         write_stage = after(write_stage);
         // Past the end the last chunk is copied again, which is cheaper than a branch round each copy.
@@ -126,12 +126,11 @@ struct Multiplier {
         _Pragma("unroll 1") do {
             UNROLL for (int pair = 0; pair < PAIRS; ++pair) {
                 if (pair == PAIRS - 1) {
-                    if (pair < PARTS) fetch(pair);
                     await_batches<STAGES - 2>();
                     read_stage = after(read_stage);
                 }
                 load((pair + 1) % PAIRS);
-                if (pair < PARTS && pair < PAIRS - 1) fetch(pair);
+                if (pair == 0) fetch();
                 UNROLL for (int i = 0; i < GROUPS; i += 2)
                     UNROLL for (int j = 0; j < COLUMNS; j += 2) {
                         const u32 *a = left[pair % 2][i / 2], *b = &right[pair % 2][j / 4][j % 4];
@@ -146,7 +145,8 @@ struct Multiplier {
     }
 };
 
-// A cost that rises with the distance, above a rank among shifts, so that a minimum settles ties too.
+// A cost above a rank among shifts, so that a minimum settles ties too. The cost is the masked distance's
+// own bits; without masks it is the places that are not one on both sides, which spares the division.
 #if MASKED || WIDE
 using Key = u64;
 #else
@@ -158,12 +158,13 @@ constexpr int RANK_BITS = 4 * sizeof(Key);
 // references, which stay in the second cache. `layer` is the stride of `scores` from shift to shift.
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
     score(const u8* probes, const int* __restrict__ probe_ones, int probe_count, const u8* references,
-          const int* __restrict__ reference_ones, int reference_count, int bits, int shifts, int stream_groups,
-          int stream_slabs, int units, float* scores, i64 layer, short* firsts, short* lasts) {
+          const int* __restrict__ reference_ones, int reference_count, int bits, int shifts,
+          int stream_groups, int stream_slabs, int units, float* scores, i64 layer, short* firsts,
+          short* lasts) {
     const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
     const int first_stream = blockIdx.y * STREAMS, first_slab = (blockIdx.z * gridDim.x + blockIdx.x) * SLABS;
     if (first_slab * SLAB >= reference_count) return;
-    Multiplier multiplier(probes, references, first_stream, first_slab, stream_slabs, (MASKED ? 3 : 1) * units);
+    Multiplier multiplier(probes, references, first_stream, first_slab, stream_slabs, PLANES * units);
 
     const int first_reference = (first_slab + warp % SLABS) * SLAB + lane % 4 * 2;
     int probe = (first_stream + warp / SLABS) * stream_groups * GROUP + lane / 4, shift = -shifts;
@@ -200,10 +201,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
                     if (probe < probe_end && reference < reference_count) {
                         const u32 cost = earliest[j] >> RANK_BITS;
                         const i64 pair = i64(probe) * reference_count + reference;
+                        const u32 ones = probe_ones[probe] + reference_ones[reference];
                         scores[BEST ? pair : (shift + shifts) * layer + pair] =
-                            MASKED ? __uint_as_float(cost)
-                                   : __fdiv_rn(probe_ones[probe] + reference_ones[reference] - 2 * (bits - cost),
-                                               bits);
+                            MASKED ? __uint_as_float(cost) : __fdiv_rn(ones - 2 * (bits - cost), bits);
                         if (BEST) {
                             const int size = earliest[j] % (Key(1) << RANK_BITS) / 2;
                             const bool unscored = MASKED && cost == NAN_BITS;  // marked as on the CPU

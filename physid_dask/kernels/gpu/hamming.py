@@ -9,10 +9,10 @@ from physid_dask.kernels.turns import Best
 
 GROUP, SLAB, UNIT_BYTES = 8, 64, 1024
 GROUPS = SLAB // GROUP
-STREAMS, SLABS = 2, 4
+STREAMS, SLABS = 2, 2
 UNITS, STAGES = 4, 4
-PARTS = 1
-BAND = 8
+"""Two such blocks fit a multiprocessor, so one multiplies while the other reduces."""
+BAND = 16
 """Tiles of references that are scored at one time."""
 SCRATCH_BYTES = 2**30
 """The most that rolled probes take, unless a single tile of them needs more."""
@@ -74,7 +74,6 @@ def _score(
             SLABS=SLABS,
             UNITS=UNITS,
             STAGES=STAGES,
-            PARTS=PARTS,
         )
         for name, shared_bytes in (("arrange", 0), ("score", STAGES * (STREAMS + SLABS) * UNITS * UNIT_BYTES))
     )

@@ -1,6 +1,7 @@
 // Rivals and best candidates, one warp for each probe.
 //
-// Macros: the ROWS of probes in a block, and the PLACES in a list of candidates.
+// Macros: the ROWS of probes in a block, and the PLACES in a list of candidates. Scores pass through
+// shared memory, so that they are read along whichever axis is contiguous.
 
 constexpr int OWN = 8, SPAN = OWN * WARP;  // neighbouring references for a lane, and for a warp
 constexpr int SLOTS = PLACES ? (PLACES + WARP - 1) / WARP : 1, LAST = PLACES ? PLACES - 1 : 0;

@@ -1,0 +1,100 @@
+"""Shared by the benchmarks: timers, and a way to run the command while watching its memory."""
+
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+
+SHIFTS = 16
+
+
+def seconds(work: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def race(*contenders: Callable[[], Any], rounds: int = 5) -> list[float]:
+    """The median time of each after a warm-up. They take turns, so that all meet the same noise."""
+    times = [[seconds(work) for work in contenders] for _ in range(rounds + 1)][1:]
+    return [statistics.median(column) for column in zip(*times, strict=True)]
+
+
+class Ran(NamedTuple):
+    seconds: float
+    output: Any
+    client_bytes: int
+    worker_bytes: int
+    """The peak resident memory of the largest child process."""
+    client_cpu: float
+    """CPU seconds in the client process, which holds the scheduler of a local cluster."""
+    stages: dict[str, float]
+    """Seconds in each stage."""
+
+
+TIMED_COMMAND = """
+import atexit, json, sys, time
+from physid_dask.cli import main
+from physid_dask.engine.progress import Progress
+
+stages, begin = [], Progress.begin
+Progress.begin = lambda self, stage, *rest: (stages.append((stage, time.perf_counter())), begin(self, stage, *rest))[1]
+atexit.register(lambda: print(json.dumps([*stages, ("", time.perf_counter())])))
+main()
+"""
+
+
+def run_physid(*arguments: Any) -> Ran:
+    """`physid run ... --json` as a process of its own."""
+    start = time.perf_counter()
+    command = [sys.executable, "-c", TIMED_COMMAND, "run", *map(str, arguments), "--json"]
+    process = psutil.Popen(command, stdout=subprocess.PIPE, text=True)
+    client = worker = 0
+    cpu = 0.0
+    while process.poll() is None:
+        with suppress(psutil.Error, OSError, StopIteration):
+            client, cpu = max(client, _peak_bytes(process)), sum(process.cpu_times()[:2])
+            worker = max(worker, *map(_peak_bytes, process.children()), 0)
+        with suppress(psutil.TimeoutExpired):
+            process.wait(0.5)
+    elapsed = time.perf_counter() - start
+    output, marks = map(json.loads, process.stdout.read().splitlines())
+    stages = {stage: after - before for (stage, before), (_, after) in zip(marks, marks[1:], strict=False)}  # noqa: RUF007
+    return Ran(elapsed, output, client, worker, cpu, stages)
+
+
+def _peak_bytes(process: psutil.Process) -> int:
+    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+    return 1024 * int(next(line for line in lines if line.startswith("VmHWM")).split()[1])
+
+
+def codes_job(folder: Path, store: str, keep: str, *extra: Any) -> Ran:
+    codes = f"file={folder / 'codes.npy'}"
+    return run_physid(
+        folder / "manifest.csv",
+        "--method",
+        "codes",
+        "--set",
+        codes,
+        "--keep",
+        keep,
+        "--out",
+        folder / store,
+        *extra,
+    )
+
+
+def bare_kernel_rate() -> float:
+    """Pairs a second of the Hamming kernel alone, on one core: 10,240 bits, the best of 33 shifts."""
+    from physid_dask.kernels.hamming import best_hamming
+
+    probes, references = np.random.default_rng(0).integers(0, 256, (2, 1024, 20, 64), np.uint8)
+    return 1024**2 / race(lambda: best_hamming(probes, references, SHIFTS))[0]

@@ -1,0 +1,160 @@
+"""The plans for a store's entries: methods, and fusions of them."""
+
+from typing import Any
+
+import numpy as np
+from rich.filesize import decimal
+
+from physid_dask.digest import digest
+from physid_dask.engine.axes import SampleAxis, StoredAxes
+from physid_dask.engine.fitting import fitted, needs_fit
+from physid_dask.engine.fusion import FusedScores
+from physid_dask.engine.gallery import Gallery, text_bytes
+from physid_dask.engine.inputs import ArrayInput, FileInput, Inputs
+from physid_dask.engine.request import Request
+from physid_dask.engine.runner import Runner
+from physid_dask.engine.scores import ScorePlan, make_scores
+from physid_dask.engine.templates import TemplatePlan, template_key
+from physid_dask.evaluation.fusion import Fusion
+from physid_dask.methods.base import Comparer, Method
+from physid_dask.store.workspace import Workspace
+
+KEPT = {
+    "rotations": "every rotation",
+    "best": "the best rotation only",
+    "none": "metrics and top candidates only",
+}
+
+
+class Entry:
+    """What the metrics of either kind depend on, and whether the stored ones stand."""
+
+    def __init__(
+        self,
+        name: str,
+        score_key: str,
+        axes: dict[str, SampleAxis],
+        symmetric: bool,
+        top: int,
+        gallery: Gallery,
+        workspace: Workspace,
+    ) -> None:
+        self.name, self.axes, self.labels = name, axes, gallery.labels(symmetric)
+        self.metrics_key = digest(
+            [score_key, top, gallery.by, gallery.groups, [axis.record.digest for axis in axes.values()]],
+            text_bytes(gallery.columns["subject"]),
+            self.labels.group,
+            self.labels.exclusion,
+        )
+        record = workspace.record.methods.get(name)
+        self.stored_summary: dict[str, Any] | None = None
+        if record and record.metrics_key == self.metrics_key and workspace.group_is_whole(f"{name}/metrics"):
+            self.stored_summary = record.summary
+
+
+class MethodEntry(Entry):
+    def __init__(
+        self,
+        method: Comparer,
+        request: Request,
+        inputs: Inputs,
+        earlier: "list[MethodEntry]",
+        gallery: Gallery,
+        workspace: Workspace,
+        runner: Runner,
+    ) -> None:
+        source: FileInput | ArrayInput = inputs.source_for(method)
+        keys, self.contents = source.keys(runner)
+        keys, self.fit_key = keys[gallery.rows], None
+        if needs_fit(method) and isinstance(method, Method) and isinstance(source, FileInput):
+            method, self.fit_key = fitted(method, source, keys, gallery, workspace, runner, request.refit)
+
+        stored = StoredAxes(workspace, method.label)
+        positions = {
+            "sample": np.arange(len(gallery)),
+            "probe": gallery.probes,
+            "reference": gallery.references,
+        }
+        axes = {name: stored.match(name, chosen, gallery.ids, keys) for name, chosen in positions.items()}
+        self.saw_changed_files = stored.saw_changed_content and isinstance(source, FileInput)
+
+        # Variants of a sweep that differ only in how they compare have the same templates.
+        key, records = template_key(method), workspace.record.methods
+        donor = next(
+            (
+                name
+                for name in (method.label, *records)
+                if name in records and records[name].template_key == key
+            ),
+            None,
+        )
+        if donor and donor != method.label:
+            axes["sample"] = StoredAxes(workspace, donor).match(
+                "sample", positions["sample"], gallery.ids, keys
+            )
+        twins = (
+            entry.templates
+            for entry in earlier
+            if entry.templates.key == key and entry.contents is self.contents
+        )
+        self.templates = TemplatePlan(
+            method, source, axes["sample"], donor, next(twins, None), gallery, workspace, runner
+        )
+        self.scores = ScorePlan(
+            self.templates, axes["probe"], axes["reference"], request.keep, runner.device, workspace
+        )
+        super().__init__(
+            method.label, self.scores.key, axes, method.symmetric, request.top, gallery, workspace
+        )
+
+    @property
+    def new_pairs(self) -> int:
+        return 0 if self.scores.keep == "none" and self.stored_summary else self.scores.new_pairs
+
+    @property
+    def bytes_needed(self) -> int:
+        return self.templates.bytes_needed + self.scores.bytes_needed * bool(
+            self.new_pairs or self.scores.layout
+        )
+
+    def describe(self) -> str:
+        scores = self.scores
+        return (
+            f"{self.name}: {len(self.axes['sample']):,} templates ({self.templates.to_compute:,} new), "
+            f"{scores.pairs:,} pairs ({self.new_pairs:,} new) at {len(scores.scorer.rotations):,} rotations; "
+            f"keep {scores.keep} ({KEPT[scores.keep]}); up to {decimal(self.bytes_needed)} of disk"
+        )
+
+    def make_scores(self, runner: Runner) -> dict[str, Any]:
+        """Returns what the summary should say beside the rates."""
+        make_scores(self.scores, runner)
+        return {}
+
+    def failed(self) -> np.ndarray:
+        return np.asarray(self.templates.failures() != "")
+
+
+class FusedEntry(Entry):
+    def __init__(
+        self, fusion: Fusion, members: list[MethodEntry], top: int, gallery: Gallery, workspace: Workspace
+    ) -> None:
+        self.members = members
+        self.scores = FusedScores(
+            fusion, {member.name: member.scores for member in members}, gallery, workspace
+        )
+        self.bytes_needed = self.scores.bytes_needed
+        super().__init__(
+            fusion.name, self.scores.key, members[0].axes, self.scores.symmetric, top, gallery, workspace
+        )
+
+    def describe(self) -> str:
+        members = ", ".join(self.scores.members)
+        return f"{self.name}: fuses {members}; up to {decimal(self.bytes_needed)} of disk"
+
+    def make_scores(self, runner: Runner) -> dict[str, Any]:
+        self.scores.make(runner)
+        return self.scores.facts
+
+    def failed(self) -> np.ndarray:
+        weights = self.scores.facts["weights"]
+        return np.any([member.failed() & bool(weights[member.name]) for member in self.members], axis=0)

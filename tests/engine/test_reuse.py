@@ -1,0 +1,224 @@
+"""Running again computes only what changed, and ends where a fresh run would."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import reference
+from galleries import CodeGallery, assert_same_results, assert_summary, plain
+from own_methods import Excess, Numbers, Whitened, write_samples
+from scipy.spatial.distance import cdist
+
+import physid_dask as pid
+
+GALLERY = CodeGallery.make()
+FIRST = GALLERY[:30]
+SHUFFLE = np.random.default_rng(0).permutation(45)
+
+
+@pytest.fixture(scope="module")
+def first_store(tmp_path_factory):
+    return FIRST.run(tmp_path_factory.mktemp("first")).store
+
+
+@pytest.fixture
+def folder(first_store, tmp_path):
+    shutil.copytree(first_store, tmp_path / "run.zarr")
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("gallery", "settings", "templates", "pairs"),
+    [
+        pytest.param(FIRST, {}, 0, 0, id="nothing"),
+        pytest.param(FIRST[::-1], {}, 0, 0, id="order"),
+        pytest.param(GALLERY[SHUFFLE], {}, 15, 990 - 435, id="growth"),
+        pytest.param(FIRST[:27], {}, 0, 0, id="removal at the end"),
+        pytest.param(FIRST[np.arange(30) % 7 != 2], {}, 0, 0, id="removal"),
+        pytest.param(FIRST.changed("subjects", 3, "new"), {}, 0, 0, id="relabelling"),
+        pytest.param(FIRST.changed("ids", slice(None), "x" + FIRST.ids), {}, 0, 0, id="renaming"),
+        pytest.param(FIRST.changed("codes", 11, 7), {}, 1, 29, id="content"),
+        pytest.param(GALLERY[5:35].changed("masks", 9, 254), {}, 6, 435 - 276, id="all at once"),
+        pytest.param(FIRST, {"options": {"shifts": 3}}, 0, 435, id="option"),
+        pytest.param(FIRST, {"by": "session"}, 0, 0, id="by"),
+        pytest.param(FIRST, {"keep": "best"}, 0, 0, id="keep less"),
+        pytest.param(FIRST, {"probes": "session=1"}, 0, 0, id="fewer probes"),
+    ],
+)
+def test_a_change(folder, gallery, settings, templates, pairs):
+    result = gallery.run(folder, **settings)
+    assert result.computed == {"templates": templates, "pairs": pairs}
+    fresh = gallery.run(folder / "fresh", **settings).store
+    assert_same_results(result.store, fresh)
+    listings = [
+        {path.relative_to(store) for path in Path(store).rglob("*")} for store in (result.store, fresh)
+    ]
+    assert listings[0] == listings[1]
+
+
+def test_growth_appends_and_leaves_whole_chunks_alone(folder):
+    chunk = folder / "run.zarr/codes/scores/best/c/0/1"
+    before = chunk.stat()
+    store = GALLERY[SHUFFLE].run(folder).store
+    assert plain(store, "samples").id.values.tolist() == [*FIRST.ids, *GALLERY.ids[SHUFFLE[SHUFFLE >= 30]]]
+    assert (chunk.stat().st_ino, chunk.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
+
+
+def test_growth_with_separate_probes_and_references(tmp_path):
+    roles = {"probes": "session=1,2", "references": "session=2,3"}
+    before, after, fresh = (
+        FIRST.run(tmp_path, **roles),
+        GALLERY.run(tmp_path, **roles),
+        GALLERY.run(tmp_path / "fresh", **roles),
+    )
+    assert before.computed["pairs"] + after.computed["pairs"] == fresh.computed["pairs"]
+    assert_same_results(after.store, fresh.store)
+
+
+def test_auto_keeps_best_beyond_its_limit_unless_rotations_were_asked_for(folder, monkeypatch):
+    monkeypatch.setattr("physid_dask.engine.scores.AUTO_ROTATION_BYTES", 4 * 5 * 40**2)
+    shutil.copytree(folder / "run.zarr", folder / "asked/run.zarr")
+    FIRST.run(folder / "asked", keep="rotations")
+    assert GALLERY.run(folder).computed["pairs"] == 990 - 435
+    assert "score" not in plain(folder / "run.zarr", "codes/scores")
+    assert "score" in plain(GALLERY.run(folder / "asked").store, "codes/scores")
+
+
+def test_other_samples_do_not_replace_a_store(folder):
+    with pytest.raises(pid.InputError, match="30 other samples"):
+        GALLERY[30:].run(folder)
+    assert pid.status(folder / "run.zarr")["state"] == "finished"
+
+
+def run(manifest, method=Numbers, **settings):
+    return pid.run(
+        manifest,
+        method=method,
+        out=manifest.parent / "run.zarr",
+        cluster="threads",
+        report=False,
+        progress=False,
+        **settings,
+    )
+
+
+@pytest.fixture
+def parsed(tmp_path, monkeypatch):
+    """The files parsed since the last call."""
+    log = tmp_path / "parsed.log"
+    monkeypatch.setenv("PARSE_LOG", str(log))
+
+    def take():
+        names = log.read_text().split() if log.exists() else []
+        log.unlink(missing_ok=True)
+        return sorted(names)
+
+    return take
+
+
+def test_only_changed_files_and_annotations_are_extracted_again(tmp_path, parsed):
+    manifest, vectors = write_samples(tmp_path)
+    run(manifest)
+    assert len(parsed()) == 20
+    (tmp_path / "3.txt").write_text("1 2 3 4")
+    manifest.write_text(manifest.read_text().replace("12.txt,s6,test,0", "12.txt,s6,test,0.5"))
+    result = run(manifest)
+    assert (parsed(), result.computed) == (["12.txt", "3.txt"], {"templates": 2, "pairs": 37})
+    vectors = vectors + 0.5 * (np.arange(20) == 12)[:, None]
+    vectors[3] = [1, 2, 3, 4]
+    np.testing.assert_array_equal(
+        plain(result.store, "Numbers/scores").best, cdist(vectors, vectors, "cityblock")
+    )
+    assert run(manifest, options={"power": 2}).computed == {"templates": 0, "pairs": 190}
+    assert run(manifest, options={"power": 2, "scale": 2}).computed == {"templates": 20, "pairs": 190}
+
+
+def test_methods_of_a_job_share_their_work(tmp_path, parsed):
+    run(write_samples(tmp_path)[0], [Numbers, Excess])
+    assert len(parsed()) == 20 + 1  # each method tries the first sample alone, to learn its shapes
+
+
+def test_an_asymmetric_method_counts_both_directions(tmp_path):
+    manifest, vectors = write_samples(tmp_path)
+    best = np.maximum(vectors[:, None] - vectors, 0).sum(axis=2)
+    for keep in ("none", "best"):
+        result = run(manifest, Excess, keep=keep)
+        assert result.computed["pairs"] == 380
+        assert_summary(
+            result.methods["Excess"], reference.evaluation(best, np.arange(20) // 2, symmetric=False)[0]
+        )
+    np.testing.assert_array_equal(plain(result.store, "Excess/scores").best, best)
+
+
+def test_failed_samples_are_listed_and_rejected(tmp_path):
+    manifest, vectors = write_samples(tmp_path, extra={0: "", 9: "one two"})
+    result = run(manifest)
+    failures = plain(result.store, "Numbers/templates").failure.values
+    assert (failures[0], failures[9][:10], np.count_nonzero(failures != "")) == (
+        "the file is empty",
+        "ValueError",
+        2,
+    )
+    vectors = np.where(np.isin(np.arange(20), [0, 9])[:, None], np.nan, vectors)
+    expected = reference.evaluation(cdist(vectors, vectors, "cityblock"), np.arange(20) // 2)[0]
+    assert_summary(result.methods["Numbers"], expected | {"failed_samples": 2, "unscored_genuine": 2})
+
+
+def test_templates_of_changing_shape_are_refused(tmp_path):
+    with pytest.raises(pid.InputError, match=r"same types and shapes.*5\.txt"):
+        run(write_samples(tmp_path, extra={5: "1 2"})[0])
+
+
+def test_a_fit_is_frozen_until_its_training_samples_change(tmp_path):
+    manifest, vectors = write_samples(tmp_path, 16)
+    with pytest.raises(pid.InputError, match="--train"):
+        run(manifest, Whitened)
+    result = run(manifest, Whitened, train="split=train")
+    assert plain(result.store, "Whitened/scores").probe_split.values.tolist() == ["test"] * 10
+    np.testing.assert_allclose(plain(result.store, "Whitened/fit").spread, vectors[:6].std(axis=0), rtol=1e-6)
+    write_samples(tmp_path, 20)
+    assert run(manifest, Whitened, train="split=train").computed == {"templates": 4, "pairs": 91 - 45}
+    (tmp_path / "1.txt").write_text("9 9 9 9")
+    assert run(manifest, Whitened, train="split=train").computed == {"templates": 20, "pairs": 91}
+
+
+def test_a_method_that_a_job_does_not_name_is_neither_lost_nor_left_stale(tmp_path):
+    manifest, _ = write_samples(tmp_path, 16)
+    run(manifest, Excess)
+    write_samples(tmp_path, 20)
+    assert set(run(manifest).open().children) == {"samples", "Excess", "Numbers"}
+    manifest.write_text(manifest.read_text().replace("s1,", "s0,"))
+    with pytest.raises(pid.InputError, match="--drop Excess"):
+        run(manifest)
+    run(manifest, drop="Excess")
+    assert not (tmp_path / "run.zarr/Excess").exists()
+
+
+def test_a_sweep_shares_templates_and_comes_back_as_dimensions(tmp_path, parsed):
+    manifest, vectors = write_samples(tmp_path)
+    result = run(manifest, options={"power": [1, 2], "scale": "1,3"})
+    assert result.computed == {"templates": 40, "pairs": 4 * 190}
+    tree = result.open()
+    assert tree["Numbers/metrics"].eer.dims == ("power", "scale")
+    assert (
+        tree["Numbers/metrics"].eer.sel(power=2, scale=1)
+        == result.methods["Numbers@power=2@scale=1.0"]["eer"]
+    )
+    np.testing.assert_array_equal(
+        tree["Numbers/scores"].best.sel(power=2, scale=3), cdist(3 * vectors, 3 * vectors, "sqeuclidean")
+    )
+    parsed()
+    assert run(manifest, options={"power": [2, 3], "scale": [1, 3]}).computed == {
+        "templates": 0,
+        "pairs": 2 * 190,
+    }
+    assert parsed() == []
+    assert not list((tmp_path / "run.zarr").glob("*power=1*"))
+
+
+def test_a_sweep_over_shifts_joins_the_rotations(tmp_path):
+    scores = GALLERY.run(tmp_path, options={"shifts": [0, 2]}).open()["codes/scores"]
+    np.testing.assert_array_equal(scores.best.sel(shifts=0), GALLERY.best(0))
+    np.testing.assert_array_equal(scores.score.sel(shifts=2), GALLERY.scores(2))
+    assert scores.score.sel(shifts=0, rotation=15).isnull().all()
