@@ -43,9 +43,9 @@ class ScorePlan:
             workspace,
         )
         self.scorer = Scorer(method, checked_rotations(method, templates.shapes), device)
-        self.key, self.group = digest(templates.key, compare_digest(method)), f"{method.name}/scores"
+        self.key, self.group = digest(templates.key, compare_digest(method)), f"{method.label}/scores"
         self.mirrored = method.symmetric and np.array_equal(probes.positions, references.positions)
-        record = workspace.record.methods.get(method.name)
+        record = workspace.record.methods.get(method.label)
         self.keep, self.keep_was_chosen = self._decide(keep, record)
 
         rotations = len(self.scorer.rotations)
@@ -197,7 +197,7 @@ def make_scores(plan: ScorePlan, runner: Runner) -> None:
     tiles, pairs = [tile for tile, _ in work], {tile.target.index: count for tile, count in work}
     # A tile that only copies still takes time.
     sizes = [count or len(tile.probes.order) * len(tile.references.order) // 16 for tile, count in work]
-    runner.begin(f"scores of {plan.scorer.method.name}", sum(sizes), "pairs")
+    runner.begin(f"scores of {plan.scorer.method.label}", sum(sizes), "pairs")
     seconds = plan.guess_seconds(sum(pairs.values())) + 0.01 * len(tiles)
     for batch, _ in runner.map(partial(score_tiles, plan.scorer), tiles, sizes, seconds=seconds):
         runner.computed["pairs"] += sum(pairs[tile.target.index] for tile in batch)
