@@ -72,5 +72,5 @@ def simulate(subjects, samples, eer, experiments):
 if __name__ == "__main__":
     print("subjects, samples, EER; then coverage and false alarms of", ", ".join(RATES))
     for setting in SETTINGS:
-        shares = np.concatenate(simulate(*setting, int(sys.argv[1]) if sys.argv[1:] else 1000))
+        shares = np.concatenate(simulate(*setting, int(sys.argv[1]) if sys.argv[1:] else 500))
         print(*setting, *(f"{share:.1%}" for share in shares), sep=" | ", flush=True)

@@ -33,10 +33,10 @@ def analyse(
     client: Any = None,
     progress: bool = False,
     **options: Any,
-) -> xr.Dataset:
+) -> xr.Dataset | dict[str, xr.Dataset]:
     """Run one analysis on a store's scores, and keep it there. docs/analyses.md lists kinds and options.
 
-    Without `method` it covers every method, and several come back along a `method` dimension. A store
+    Without `method` it covers every method, and several come back as a dict by name. A store
     that is read-only, or has an unfinished job, gives the answer with a warning and stays as it is.
     With `client`, tasks run on that Dask cluster.
     """
@@ -71,7 +71,9 @@ def analyse(
         else:
             _check_unchanged(root, record)
             warnings.warn(f"the analysis is not saved, since {root} is read-only or in use", stacklevel=2)
-    return _as_dataset(found)
+    # No `method` dimension: xarray would take `.sel(method=...)` for its own option, and select nothing.
+    datasets = {name: _as_dataset(name, one) for name, one in found.items()}
+    return datasets if len(datasets) > 1 else datasets.popitem()[1]
 
 
 def _lock_if_idle(root: str, holding: ExitStack) -> Lock | None:
@@ -80,7 +82,7 @@ def _lock_if_idle(root: str, holding: ExitStack) -> Lock | None:
         if files.names_in(f"{root}/{WORK}"):
             return None
         return holding.enter_context(locked(root, files.mode_of(root)))
-    except (OSError, InputError):
+    except (InputError, JobError, OSError):
         return None
 
 
@@ -93,16 +95,9 @@ def _check_unchanged(root: str, record: Record) -> None:
         raise JobError(f"a job changed {root} during the analysis; ask again")
 
 
-def _as_dataset(found: dict[str, Findings]) -> xr.Dataset:
-    parts = [
-        xr.Dataset(
-            {
-                name: (dimensions, values, {"long_name": long_name})
-                for name, (dimensions, values, long_name) in findings.variables.items()
-            },
-            {"method": method},
-            {"title": findings.title},
-        )
-        for method, findings in found.items()
-    ]
-    return parts[0] if len(parts) == 1 else xr.concat(parts, "method", data_vars="all", join="outer")
+def _as_dataset(method: str, findings: Findings) -> xr.Dataset:
+    variables = {
+        name: (dimensions, values, {"long_name": long_name})
+        for name, (dimensions, values, long_name) in findings.variables.items()
+    }
+    return xr.Dataset(variables, attrs={"method": method, "title": findings.title})

@@ -10,7 +10,7 @@ from physid_dask.cli.jobs import _assignment
 from physid_dask.cli.output import AsJson, Store, print_json, print_table, say, stdout_reserved
 from physid_dask.errors import CancelledError, InputError
 
-MOST_ROWS = 60
+MOST_POINTS = 25
 KINDS = (
     "paired, threshold, calibration, cdf, draws, map, open_set, gallery_size, subsets, "
     "rotation_range or rotations."
@@ -35,17 +35,23 @@ def analyse(
             found = pid.analyse(store, kind, method, progress=True, **settings)
     except KeyboardInterrupt:
         raise CancelledError("interrupted") from None
-    found = found if "method" in found.dims else found.expand_dims("method")
+    datasets = found if isinstance(found, dict) else {found.attrs["method"]: found}
     if as_json:
-        variables = {
-            name: {"dims": list(array.dims), "data": _plain(array.values.tolist()), **array.attrs}
-            for name, array in found.variables.items()
-        }
-        print_json({"title": found.title, "variables": variables})
+        print_json({"methods": {name: _as_json(dataset) for name, dataset in datasets.items()}})
         return
-    say(found.title)
-    for dimensions in dict.fromkeys(array.dims for array in found.values()):
-        _print(found[[name for name, array in found.items() if array.dims == dimensions]], dimensions)
+    for name, dataset in datasets.items():
+        say(f"{name}: {dataset.title}\n")
+        for dimensions in dict.fromkeys(array.dims for array in dataset.values()):
+            _print(dataset[[key for key, array in dataset.items() if array.dims == dimensions]], dimensions)
+            print()
+
+
+def _as_json(dataset: Any) -> dict[str, Any]:
+    variables = {
+        name: {"dims": list(array.dims), "data": _plain(array.values.tolist()), **array.attrs}
+        for name, array in dataset.variables.items()
+    }
+    return {"title": dataset.title, "variables": variables}
 
 
 def _plain(value: Any) -> Any:
@@ -55,14 +61,19 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def _cell(value: Any) -> str:
+    return "-" if value != value else f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
 def _print(part: Any, dimensions: tuple[str, ...]) -> None:
-    table = part.to_dataframe(dimensions).dropna(how="all").reset_index()
-    step = max(1, math.ceil(len(table) / MOST_ROWS)) if len(dimensions) < 3 else 1
-    rows = (
-        ["-" if cell != cell else f"{cell:.6g}" if isinstance(cell, float) else str(cell) for cell in row]
-        for row in table[::step].itertuples(index=False)
-    )
-    print()
-    print_table(list(table.columns), rows, 1)
-    if step > 1:
-        say(f"One row in {step:,} of {len(table):,}; --json gives them all.")
+    if not dimensions:
+        print_table(["", "value"], [[one.long_name, _cell(one.item())] for one in part.values()], 1)
+        return
+    table = part.to_dataframe(dimensions).reset_index()
+    is_curve = dimensions[0] in ("distance", "threshold")
+    points = table[dimensions[0]].unique()
+    shown = points[:: math.ceil(len(points) / MOST_POINTS) or 1] if is_curve else points
+    rows = table[table[dimensions[0]].isin(shown)].itertuples(index=False)
+    print_table(list(table.columns), (list(map(_cell, row)) for row in rows), len(dimensions))
+    if len(shown) < len(points):
+        say(f"{len(shown)} of {len(points):,} points; --json gives them all.")

@@ -143,7 +143,7 @@ class StoredScores:
         mirrored = (
             once
             and labels.symmetric
-            and np.array_equal(*self.axes)
+            and np.array_equal(self.axes[0], self.axes[1])
             and np.array_equal(labels.is_probe, labels.is_reference)
         )
         chunks = ChunkSet(self.root, f"{self.name}/scores", layout, (0, 0), (size, size))

@@ -183,8 +183,8 @@ class Distributions(Split):
     def find(self, scores: StoredScores) -> Findings:
         # The stored histogram gives the range without a pass.
         centres = scores.values("metrics/distance")
-        ends = Histogram.at_centres(centres, centres).edges[[0, -1]]
-        distances = np.unique(np.linspace(*ends, self.points, dtype=np.float32))
+        low, high = Histogram.at_centres(centres, centres).edges[[0, -1]]
+        distances = np.unique(np.linspace(low, high, self.points, dtype=np.float32))
         rates = scores.verification(distances)
         variables = along(
             "distance",

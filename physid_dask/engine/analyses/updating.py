@@ -49,6 +49,7 @@ def update_analyses(
                     runner.progress.note(f"Dropped analysis {name} of {method}: {error}")
                     outcomes[method, name] = None
     if outcomes or record != before:
+        runner.advance(0)  # raises if the job was cancelled or has lost its lock
         publish(root, record, outcomes)
     if refusals:
         raise InputError(refusals[0])
