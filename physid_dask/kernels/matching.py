@@ -54,16 +54,17 @@ SUPPORTED = 3.0
 """Evidence for each other seed that agrees with it."""
 WORTH_GROWING = 6.0
 """A pair with no seed this good is rejected early."""
+ALWAYS_GROWN = 22.0
 MOST_GROWN = 3
 SETTLED = 50.0
 """Growth that makes it pointless to try another seed."""
 
 OVERLAP = 16.0
 """Keypoints nearer than this share too many pixels to confirm each other."""
-CHANCE_LIKENESS = 0.22
+CHANCE_LIKENESS = 0.28
 PER_FOUND_LIKENESS = 25.0
 MOST_GAIN = 3.0
-MISS = 0.2
+MISS = 0.3
 GIVE_UP = -2.5
 TWIST = 30
 """The most degrees by which a match's turn may differ from its seed's."""
@@ -354,10 +355,12 @@ def _weigh_pair(
             ):
                 evidence[i] += SUPPORTED
                 evidence[j] += SUPPORTED
+    # Clean rings give any two logs many fair seeds, so a seed must stand out from the last one kept.
+    bar = min(WORTH_GROWING + 1.5 * (seeds[-1] >> 32) / 256, ALWAYS_GROWN)
     waiting = evidence.copy()
     for _ in range(MOST_GROWN):
         i = int(waiting.argmax())
-        if waiting[i] < WORTH_GROWING:
+        if waiting[i] < bar:
             break
         waiting[i] = 0
         gain, factor = _grow(leader, follower, seeds[i] >> 16 & 0xFFFF, seeds[i] & 0xFFFF)
