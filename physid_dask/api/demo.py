@@ -8,7 +8,7 @@ from physid_dask.synthetic.logs import write_logs
 LOGS_JOB = """\
 # Written by `physid demo`. The photos are synthetic.
 data = "photos/manifest.csv"
-method = ["log-fingercode", "log-gabor"]
+method = ["log", "log-fingercode", "log-gabor"]
 out = "logs.zarr"
 """
 

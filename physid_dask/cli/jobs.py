@@ -64,6 +64,9 @@ def run(
         bool, typer.Option("--allow-unencrypted", help="Accept a plain connection to another host.")
     ] = False,
     device: Annotated[str | None, _option("--device", "cpu|gpu", "Where scores are computed.")] = None,
+    no_intervals: Annotated[
+        bool, typer.Option("--no-intervals", help="Compute no confidence intervals.")
+    ] = False,
     no_report: Annotated[bool, typer.Option("--no-report", help="Write no HTML report.")] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only estimate pairs, disk, memory and time.")
@@ -88,6 +91,7 @@ def run(
         "cluster": cluster,
         "allow_unencrypted": allow_unencrypted or None,
         "device": device,
+        "intervals": False if no_intervals else None,
         "report": False if no_report else None,
     }
     if dry_run:

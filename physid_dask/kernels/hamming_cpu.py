@@ -10,7 +10,6 @@ A nibble takes four bits a quarter of a row apart. Rolling the row by one bit th
 nibble by one place, so a shift is only an offset into the probe.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -29,8 +28,7 @@ SHUFFLE = {
     "neon": "llvm.aarch64.neon.tbl1.v16i8",
 }.get(INSTRUCTIONS)
 
-VECTORS, TABLES = (1, 1) if SHUFFLE is None else (4, 4) if REGISTERS == 32 else (2, 4)
-
+VECTORS, TABLES = (1, 1) if SHUFFLE is None else (4, 4) if REGISTERS == 32 else (4, 2)
 LANES = VECTORS * VECTOR_BYTES
 """References in a tile."""
 GROUP = 2 * TABLES
@@ -42,6 +40,8 @@ PIECE = 18 * RUN
 NOTHING = 0x80
 """An index for which a shuffle gives zero."""
 TILES_IN_CACHE = 32
+NO_SCORE = np.float32(2)
+"""Stands for NaN until the best shift is found, since it compares as worse than any score."""
 
 _bit_counts = np.bitwise_count(np.arange(16)).astype(np.int64)
 _halves = (
@@ -51,7 +51,7 @@ PAIR_TABLES = (16 * _halves[:, None] + _halves[None]).astype(np.uint8).tobytes()
 """Indexed by the second probe's nibble, the first probe's and the reference's."""
 
 BYTE, SHORT, INT, LONG = (ir.IntType(bits) for bits in (8, 16, 32, 64))
-BYTES = ir.VectorType(BYTE, VECTOR_BYTES)
+BYTES, SHORTS = ir.VectorType(BYTE, VECTOR_BYTES), ir.VectorType(SHORT, VECTOR_BYTES // 2)
 
 
 def _at(builder: Any, address: Any, offset: int, kind: Any) -> Any:
@@ -84,7 +84,13 @@ def _tile(_context: Any, probes: Any, references: Any, runs: Any, sums: Any) -> 
         whole, upper = (
             {cell: cgutils.alloca_once(builder, BYTES, zfill=True) for cell in cells} for _ in "ab"
         )
-        four = BYTES([4] * VECTOR_BYTES)
+
+        def shorts_down(value: Any, keep: int = 0xFFFF) -> Any:
+            """Four bits down in each pair of bytes, since x86 cannot shift single ones."""
+            four, mask = (SHORTS([constant] * SHORTS.count) for constant in (4, keep))
+            return builder.bitcast(
+                builder.and_(builder.lshr(builder.bitcast(value, SHORTS), four), mask), BYTES
+            )
 
         def add_to(total: Any, value: Any) -> None:
             builder.store(builder.add(builder.load(total, align=1), value), total, align=1)
@@ -107,12 +113,16 @@ def _tile(_context: Any, probes: Any, references: Any, runs: Any, sums: Any) -> 
                         add_to(running[table, vector], _look_up(builder, halves, nibbles[vector]))
             for cell in cells:
                 add_to(whole[cell], builder.load(running[cell]))
-                add_to(upper[cell], builder.lshr(builder.load(running[cell]), four))
+                add_to(upper[cell], shorts_down(builder.load(running[cell])))
 
         wide = ir.VectorType(INT, VECTOR_BYTES)
         for table, vector in cells:
-            second = builder.load(upper[table, vector])
-            first = builder.sub(builder.load(whole[table, vector]), builder.shl(second, four))
+            # Every other byte of `upper` also took in the lower half of its neighbour.
+            mixed = builder.load(upper[table, vector])
+            first = builder.sub(
+                builder.load(whole[table, vector]), builder.shl(mixed, BYTES([4] * BYTES.count))
+            )
+            second = builder.sub(mixed, shorts_down(first, 0x00F0))
             for probe, total in ((2 * table, first), (2 * table + 1, second)):
                 add_to(
                     _at(builder, sums, 4 * (probe * LANES + vector * VECTOR_BYTES), wide),
@@ -218,20 +228,20 @@ def _sum_look_ups(offsets: np.ndarray, panel: np.ndarray, rows: int, sums: np.nd
 
 
 @kernel
-def _keep_best(scores: np.ndarray, best: np.ndarray, first: np.ndarray, last: np.ndarray) -> None:
-    """Reduce `scores` (shift x LANES) into the other three, from the smallest shift outwards."""
-    middle = len(scores) // 2
-    for lane in range(len(best)):
-        best[lane], first[lane], last[lane] = scores[middle, lane], middle, middle
-    for size in range(1, middle + 1):
-        low, high = np.int16(middle - size), np.int16(middle + size)
-        lows, highs = scores[low], scores[high]
-        for lane in range(len(best)):
-            lowest = np.fmin(lows[lane], highs[lane])
-            better = (lowest < best[lane]) | (best[lane] != best[lane])
-            first[lane] = (low if lows[lane] == lowest else high) if better else first[lane]
-            last[lane] = (high if highs[lane] == lowest else low) if better else last[lane]
-            best[lane] = lowest if better else best[lane]
+def _keep_best(scores: np.ndarray, best: np.ndarray, turns: np.ndarray) -> None:
+    """Reduce `scores` (shift x LANES) into `best` and the first and last `turns`, smallest shift first."""
+    middle = np.uint64(len(scores) // 2)
+    for lane in range(LANES):
+        best[lane], turns[lane], turns[LANES + lane] = scores[middle, lane], middle, middle
+    for size in range(np.uint64(1), middle + np.uint64(1)):
+        low, high = np.int32(middle - size), np.int32(middle + size)
+        for lane in range(LANES):
+            below, above, so_far = scores[middle - size, lane], scores[middle + size, lane], best[lane]
+            lowest = below if below < above else above
+            first, last = turns[lane], turns[LANES + lane]
+            turns[lane] = (low if below == lowest else high) if lowest < so_far else first
+            turns[LANES + lane] = (high if above == lowest else low) if lowest < so_far else last
+            best[lane] = lowest if lowest < so_far else so_far
 
 
 @kernel
@@ -258,13 +268,15 @@ def _score(
         _aligned(2 * batch * steps * GROUP * LANES * 4).view(np.int32).reshape(2, batch, steps, GROUP, LANES)
     )
     sums, mask_sums = both[0], both[1]
-    scores = np.empty((steps, LANES), np.float32)
-    groups = -(-len(probes) // GROUP)
+    scores, valid_here = np.empty((steps, LANES), np.float32), np.zeros(LANES, np.int32)
+    best, best_turns = np.empty(LANES, np.float32), np.empty(2 * LANES, np.int32)
+    groups, fewest = -(-len(probes) // GROUP), np.int32(-(-bits // 10))
+    # No slices below: each would cost an atomic reference count, as much as the loop over it.
     for left in range(0, len(references), LANES):
-        right = min(left + LANES, len(references))
+        width = min(LANES, len(references) - left)
         _cut(references, left, 0, panel, parity)
         _cut(reference_mask, left, 0, mask_panel, mask_parity)
-        valid_here = reference_valid[left:right]
+        valid_here[:width] = reference_valid[left : left + width]
         for low in range(0, groups, batch):
             high = min(low + batch, groups)
             _sum_look_ups(offsets[low:high], panel, rows, sums)
@@ -272,29 +284,34 @@ def _score(
                 _sum_look_ups(mask_offsets[low:high], mask_panel, mask_rows, mask_sums)
             for probe in range(low * GROUP, min(high * GROUP, len(probes))):
                 group, member = probe // GROUP - low, probe % GROUP
-                own, own_mask = probe_parity[probe], probe_mask_parity[probe]
+                own, own_mask, own_valid = probe_parity[probe], probe_mask_parity[probe], probe_valid[probe]
                 for step in range(steps):
-                    target = scores[step] if len(turns) else out[step, probe, left:right]
-                    halves, mask_halves = sums[group, step, member], mask_sums[group, step, member]
                     if mask_rows:
-                        own_valid = probe_valid[probe]
-                        for lane in range(right - left):
-                            lone = np.int32(2 * mask_halves[lane] + mask_parity[lane] - own_mask)
-                            differ = np.int32(2 * halves[lane] + parity[lane] - own - lone) >> 1
-                            valid = np.int32(own_valid + valid_here[lane] - lone) >> 1
-                            share = np.float32(differ) / np.float32(valid)
-                            target[lane] = share if valid >= -(-bits // 10) else np.float32(math.nan)
+                        for lane in range(LANES):
+                            lone = np.int32(
+                                2 * mask_sums[group, step, member, lane] + mask_parity[lane] - own_mask
+                            )
+                            differ = np.int32(2 * sums[group, step, member, lane] + parity[lane] - own - lone)
+                            valid = np.int32(own_valid + valid_here[lane] - lone)
+                            share = np.float32(differ) / np.float32(valid)  # both are doubled
+                            scores[step, lane] = share if valid >= 2 * fewest else NO_SCORE
                     else:
-                        for lane in range(right - left):
-                            differ = np.int32(2 * halves[lane] + parity[lane] - own)
-                            target[lane] = np.float32(differ) / np.float32(bits)
+                        for lane in range(LANES):
+                            differ = np.int32(2 * sums[group, step, member, lane] + parity[lane] - own)
+                            scores[step, lane] = np.float32(differ) / np.float32(bits)
                 if len(turns):
-                    _keep_best(
-                        scores,
-                        out[0, probe, left:right],
-                        turns[0, probe, left:right],
-                        turns[1, probe, left:right],
-                    )
+                    _keep_best(scores, best, best_turns)
+                    for lane in range(width):
+                        at = np.uint64(left + lane)
+                        out[0, probe, at] = best[lane] if best[lane] < NO_SCORE else np.float32(np.nan)
+                        turns[0, probe, at], turns[1, probe, at] = best_turns[lane], best_turns[LANES + lane]
+                else:
+                    for step in range(steps):
+                        for lane in range(width):
+                            score = scores[step, lane]
+                            out[step, probe, np.uint64(left + lane)] = (
+                                score if score < NO_SCORE else np.float32(np.nan)
+                            )
 
 
 def _run(

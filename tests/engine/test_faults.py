@@ -99,7 +99,8 @@ def flip_a_bit(path):
 @pytest.mark.parametrize(
     ("name", "templates", "pairs"),
     [
-        ("codes/scores/score/c/0/2/1", 0, 64),
+        ("codes/scores/score/c/0/1/2", 0, 64),
+        ("codes/scores/score/c/0/2/1", 0, 0),
         ("codes/scores/best/c/1/1", 0, 28),
         ("codes/templates/mask/c/0/0/0", 30, 0),
         ("codes/templates/key/c/0", 0, 0),

@@ -1,0 +1,52 @@
+"""The kernels on narrower processors than this one, and where nothing can be cached."""
+
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import physid_dask
+
+pytestmark = pytest.mark.slow
+
+
+def python(*arguments, **environment):
+    ran = subprocess.run(
+        [sys.executable, *arguments], env=os.environ | environment, capture_output=True, text=True
+    )
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    return ran.stdout
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="these targets are x86")
+@pytest.mark.parametrize(
+    ("target", "cpu", "features"),
+    [("generic", "generic", ""), ("ssse3", "core2", "+ssse3"), ("avx2", "haswell", "+avx2,+fma")],
+)
+def test_narrower_instruction_sets(target, cpu, features):
+    from physid_dask.kernels.target import INSTRUCTIONS
+
+    if target == INSTRUCTIONS:
+        pytest.skip(f"the other tests run on {target} here")
+    chosen = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
+    assert (
+        python("-c", "from physid_dask.kernels.target import *; print(INSTRUCTIONS)", **chosen)
+        == f"{target}\n"
+    )
+    tests = Path(__file__).with_name("test_kernels.py")
+    assert " passed" in python(
+        "-m", "pytest", "-q", tests, "-k", "cpu and (hamming or vector or masked)", **chosen
+    )
+
+
+def test_an_install_with_nowhere_to_cache():
+    code = (
+        "import numba.core.caching as caching, numpy as np;"
+        "caching.CacheImpl._locator_classes = [];"  # as when no folder is writable, which root cannot arrange
+        "from physid_dask.kernels.differences import l1;"
+        "print(l1(np.zeros((1, 3)), np.ones((1, 3))).item())"
+    )
+    assert python("-c", code, PYTHONPATH=str(Path(physid_dask.__file__).parents[1])) == "3.0\n"
