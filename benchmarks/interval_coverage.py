@@ -9,10 +9,10 @@ import numpy as np
 from scipy.stats import norm
 
 from physid_dask.evaluation import blocks
+from physid_dask.evaluation.blocks import Block
 from physid_dask.evaluation.counts import count, thresholds_from
 from physid_dask.evaluation.intervals import RATES, Evidence, differences, intervals, pivots
 from physid_dask.evaluation.pairs import EVERY, Labels
-from physid_dask.evaluation.tally import Block
 from physid_dask.evaluation.verification import REPORTED_FMRS, Verification
 
 SETTINGS = [(10, 5, 0.1), (25, 4, 0.05), (50, 4, 0.1), (50, 4, 0.01), (100, 2, 0.05), (200, 3, 0.05)]

@@ -26,14 +26,13 @@ def main() -> None:
             ran = codes_job(Path(folder), "run.zarr", "none", "--device", arguments.device)
         kernel, pairs = (before + bare_kernel_rate()) / 2, ran.output["computed"]["pairs"]
         rates = ran.output["methods"]["codes"]
-        print(
-            f"{samples:,} codes, {pairs:,} pairs: {ran.seconds:.1f} s, {1e9 * ran.seconds / pairs:.3g} ns a pair, "
-            f"{pairs / ran.seconds / (kernel * cores()):.0%} of the CPU kernel x {cores()} cores\n"
-            f"  worker {ran.worker_bytes / 1e6:.0f} MB, client {ran.client_bytes / 1e6:.0f} MB, "
-            f"client and scheduler {ran.client_cpu:.1f} CPU s; EER {rates['eer']:.4f}, rank 1 {rates['rank1']:.4f}\n"
-            f"  {', '.join(f'{stage} {time:.1f} s' for stage, time in ran.stages.items())}",
-            flush=True,
-        )
+        share, stages = pairs / ran.seconds / (kernel * cores()), ran.stages.items()
+        print(f"{samples:,} codes, {pairs:,} pairs: {ran.seconds:.1f} s")
+        print(f"  {1e9 * ran.seconds / pairs:.3g} ns a pair, {share:.0%} of the CPU kernel x {cores()} cores")
+        print(f"  EER {rates['eer']:.4f}, rank 1 {rates['rank1']:.4f}")
+        print(f"  worker {ran.worker_bytes / 1e6:.0f} MB, client {ran.client_bytes / 1e6:.0f} MB")
+        print(f"  client and scheduler {ran.client_cpu:.1f} CPU s")
+        print(f"  {', '.join(f'{stage} {time:.1f} s' for stage, time in stages)}", flush=True)
 
 
 if __name__ == "__main__":

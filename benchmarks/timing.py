@@ -46,7 +46,10 @@ from physid_dask.cli import main
 from physid_dask.engine.progress import Progress
 
 stages, begin = [], Progress.begin
-Progress.begin = lambda self, stage, *rest: (stages.append((stage, time.perf_counter())), begin(self, stage, *rest))[1]
+def timed_begin(self, stage, *rest):
+    stages.append((stage, time.perf_counter()))
+    begin(self, stage, *rest)
+Progress.begin = timed_begin
 atexit.register(lambda: print(json.dumps([*stages, ("", time.perf_counter())])))
 main()
 """

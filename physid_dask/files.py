@@ -159,13 +159,20 @@ def write(path: str, data: bytes, *, exclusive: bool = False, like: str | None =
     if is_remote(path):
         _on_s3("pipe_file", path, data, mode="create" if exclusive else "overwrite")
         return
+    with writing(path, exclusive=exclusive, like=like) as file:
+        file.write(data)
+
+
+@contextlib.contextmanager
+def writing(path: str, *, exclusive: bool = False, like: str | None = None) -> Iterator[IO[bytes]]:
+    """As `write`, for a local file that is written in pieces."""
     folder = os.path.dirname(path)
     partial = f"{folder}/.{uuid.uuid4().hex}{PARTIAL}"
     mode = mode_of(like or folder) & 0o666
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             os.chmod(partial, mode)
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         (os.link if exclusive else os.replace)(partial, path)

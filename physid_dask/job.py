@@ -23,7 +23,7 @@ def _flattened(options: Any) -> Any:
     """`{method: {option: value}}` as `{"method.option": value}`."""
     if not isinstance(options, Mapping):
         return options
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in options.items():
         flat |= (
             {f"{key}.{name}": inner for name, inner in value.items()}

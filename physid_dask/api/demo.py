@@ -5,6 +5,7 @@ from pathlib import Path
 from physid_dask.errors import InputError
 from physid_dask.synthetic.logs import write_logs
 
+LOGS, PHOTOS = 20, 3
 LOGS_JOB = """\
 # Written by `physid demo`. The photos are synthetic.
 data = "photos/manifest.csv"
@@ -25,5 +26,5 @@ def prepare_demo(kind: str, out: str) -> str:
         folder.mkdir(parents=True, exist_ok=True)
         job.write_text(LOGS_JOB)
     if not (folder / "photos" / "manifest.csv").exists():
-        write_logs(folder / "photos", logs=20, photos=3)
+        write_logs(folder / "photos", logs=LOGS, photos=PHOTOS)
     return str(job)

@@ -1,10 +1,7 @@
 """A store's scores and rates in files for other tools."""
 
 import os
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO, Any
+from typing import Any
 
 from physid_dask import files
 from physid_dask.api.exported_tables import csv_table, latex_table
@@ -37,10 +34,11 @@ def export(
     record = finished_record(root)
     _check_target(path, root, record)
     names, classes = _chosen(root, record, method)
+    files.make_folder(os.path.dirname(path))
     if format in TABLES:
         if both_directions:
             raise InputError(f"--both-directions goes with the formats bob and parquet, not {format}")
-        with _replacing(path, like=root) as file:
+        with files.writing(path, like=root) as file:
             file.write(TABLES[format]({name: record.methods[name].summary for name in names}).encode())
         return path
     if len(names) > 1:
@@ -52,7 +50,7 @@ def export(
     if "best" not in scores:
         raise InputError(f"{root} keeps no scores of {name}: give its class, as --method module:Class")
     write = exported_pairs.write_bob if format == "bob" else exported_pairs.write_parquet
-    with _replacing(path, like=root) as file:
+    with files.writing(path, like=root) as file:
         write(file, scores, exported_pairs.counted_pairs(scores, record.methods[name], both_directions))
     return path
 
@@ -77,19 +75,3 @@ def _check_target(path: str, root: str, record: Record) -> None:
         raise InputError(f"{path} lies inside the store: export to another place")
     if real == os.path.realpath(record.data):
         raise InputError(f"{path} is the store's manifest: export under another name")
-
-
-@contextmanager
-def _replacing(path: str, like: str) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` once it is whole."""
-    files.make_folder(folder := os.path.dirname(path))
-    descriptor, partial = tempfile.mkstemp(files.PARTIAL, ".", folder)
-    try:
-        with open(descriptor, "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(descriptor)
-        os.chmod(partial, files.mode_of(like) & 0o666)
-        os.replace(partial, path)
-    finally:
-        files.remove(partial)

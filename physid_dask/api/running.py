@@ -112,7 +112,7 @@ def _prepared(job: Job, client: Any, progress: bool) -> Iterator[tuple[Request, 
         profile.check_s3_endpoint()
     roles = assign_roles(manifest, job.probes, job.references, job.train, job.by, job.exclude)
     labels = [*(method.label for method in methods), *(fusion.name for fusion in fusions)]
-    check_analyses(job.analysis, labels, ["id", "subject", *manifest.columns])
+    check_analyses(job.analysis, labels, ["id", "subject", *manifest.columns], job.keep)
     with closing(TerminalProgress() if progress else Progress()) as shown:
         settings = (job.analysis, job.intervals, job.keep, job.top, job.refit, job.drop)
         yield Request(root, manifest, roles, methods, fusions, *settings), profile, shown

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -29,17 +30,11 @@ def _physid(
 
 app.command("run")(jobs.run)
 app.command("submit", help="As run, but detached from the terminal.")(jobs.run)
-for _command in (
-    jobs.demo,
-    jobs.methods,
-    stores.status,
-    stores.cancel,
-    stores.check,
-    stores.report,
-    stores.identify,
-):
-    app.command()(_command)
-for _command in (analyses.analyse, scores.metrics, scores.export):
+_commands: list[Callable[..., None]] = [
+    *(jobs.demo, jobs.methods, stores.status, stores.cancel, stores.check, stores.identify),
+    *(analyses.analyse, stores.report, scores.export, scores.metrics),
+]
+for _command in _commands:
     app.command()(_command)
 
 

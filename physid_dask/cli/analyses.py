@@ -6,8 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import physid_dask as pid
-from physid_dask.cli.jobs import _assignment
-from physid_dask.cli.output import AsJson, Store, print_json, print_table, say, stdout_reserved
+from physid_dask.cli.output import AsJson, Store, assignment, print_json, print_table, say, stdout_reserved
 from physid_dask.errors import CancelledError, InputError
 
 MOST_POINTS = 25
@@ -27,7 +26,7 @@ def analyse(
     as_json: AsJson = False,
 ) -> None:
     """Run a further analysis on a store's scores, and keep it there."""
-    settings = dict(map(_assignment, options or ()))
+    settings = dict(map(assignment, options or ()))
     if reserved := sorted(settings.keys() & {"store", "kind", "method", "client", "progress"}):
         raise InputError(f"--set cannot set {reserved[0]}")
     try:

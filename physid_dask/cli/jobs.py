@@ -9,8 +9,16 @@ from typing import Annotated, Any
 import typer
 
 import physid_dask as pid
-from physid_dask.cli.output import AsJson, print_json, print_results, print_table, say, stdout_reserved
-from physid_dask.errors import CancelledError, InputError, some_of
+from physid_dask.cli.output import (
+    AsJson,
+    assignment,
+    print_json,
+    print_results,
+    print_table,
+    say,
+    stdout_reserved,
+)
+from physid_dask.errors import CancelledError, some_of
 
 
 def _option(name: str, metavar: str, help: str) -> Any:
@@ -78,7 +86,7 @@ def run(
         "method": method or None,
         "out": out,
         "data": data,
-        "options": dict(map(_assignment, options or ())),
+        "options": dict(map(assignment, options or ())),
         "keep": keep,
         "probes": probes,
         "references": references,
@@ -100,13 +108,6 @@ def run(
         _submit(source, settings, as_json)
     else:
         _run(source, settings, as_json)
-
-
-def _assignment(text: str) -> tuple[str, str]:
-    option, equals, value = text.partition("=")
-    if not (equals and option.strip()):
-        raise InputError(f"--set takes OPTION=VALUE, not {text!r}")
-    return option.strip(), value
 
 
 def _run(source: str, settings: dict[str, Any], as_json: bool) -> None:

@@ -1,4 +1,4 @@
-"""What the commands print on standard output."""
+"""What the commands share: common arguments, and printing."""
 
 import json
 import os
@@ -9,10 +9,17 @@ from typing import Annotated, Any
 
 import typer
 
-from physid_dask.errors import printable
+from physid_dask.errors import InputError, printable
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Store = Annotated[str, typer.Argument(metavar="STORE")]
+
+
+def assignment(text: str) -> tuple[str, str]:
+    option, equals, value = text.partition("=")
+    if not (equals and option.strip()):
+        raise InputError(f"--set takes OPTION=VALUE, not {text!r}")
+    return option.strip(), value
 
 
 @contextmanager

@@ -53,6 +53,9 @@ class Entry:
 
 
 class MethodEntry(Entry):
+    templates: TemplatePlan
+    contents: np.ndarray
+
     def __init__(
         self,
         method: Comparer,

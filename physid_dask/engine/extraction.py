@@ -1,7 +1,7 @@
 """The tasks that make templates."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -64,7 +64,7 @@ def extract_each(requests: list[tuple[Method, Sample]]) -> list[Outcome]:
     return [extract(method, sample) for method, sample in requests]
 
 
-def fit(requests: list[tuple[Method, Sequence[Sample], Sequence[str]]]) -> dict[str, np.ndarray]:
+def fit(requests: list[tuple[Method, list[Sample], list[str]]]) -> dict[str, np.ndarray]:
     ((method, samples, subjects),) = requests
     try:
         return checked_arrays(method.fit(samples, subjects), f"{method.name}.fit")

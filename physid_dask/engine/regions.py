@@ -6,16 +6,19 @@ rival subjects add up across regions.
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import product
+from typing import Any
 
 import numpy as np
 
 from physid_dask.engine.rows import TemplateRows
 from physid_dask.engine.scorer import Scorer
 from physid_dask.engine.tiles import BEST
+from physid_dask.evaluation import blocks
+from physid_dask.evaluation.blocks import Block
 from physid_dask.evaluation.pairs import GenuinePairs, Labels
-from physid_dask.evaluation.tally import Block, Tallied, Tally, Yardsticks, genuine_pairs
+from physid_dask.evaluation.tally import Tallied, Tally, Yardsticks
 from physid_dask.kernels.devices import Device, own_stream, synchronise
 from physid_dask.store.chunks import ChunkSet
 from physid_dask.store.workspace import load_arrays
@@ -120,8 +123,9 @@ Region = StoredRegion | ComputedRegion
 def shared_arrays(path: str) -> tuple[Labels, dict[str, np.ndarray]]:
     """What all tasks of a pass need. It travels through the store, once for each worker."""
     arrays = load_arrays(path)
-    columns = (arrays[name] for name in ("subject", "is_probe", "is_reference", "group", "exclusion"))
-    return Labels(*columns, symmetric=bool(arrays["symmetric"])), arrays  # type: ignore[misc]
+    columns: dict[str, Any] = {field.name: arrays[field.name] for field in fields(Labels)}
+    columns["symmetric"] = bool(columns["symmetric"])
+    return Labels(**columns), arrays
 
 
 @functools.lru_cache(maxsize=1)
@@ -134,9 +138,8 @@ def _yardsticks(path: str) -> Yardsticks:
 def collect_genuine(path: str, device: Device, regions: list[Region]) -> GenuinePairs:
     labels, _ = shared_arrays(path)
     with own_stream(device):
-        return GenuinePairs.join(
-            [genuine_pairs(block, labels) for region in regions for block in region.genuine_blocks(labels)]
-        )
+        found = (block for region in regions for block in region.genuine_blocks(labels))
+        return GenuinePairs.join(blocks.collect_genuine(labels, found))
 
 
 def tally_regions(path: str, device: Device, regions: list[Region]) -> Tallied:

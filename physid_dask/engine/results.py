@@ -6,11 +6,10 @@ import numpy as np
 
 from physid_dask.engine.gallery import Gallery
 from physid_dask.engine.reduction import Reduced
+from physid_dask.evaluation.blocks import ALL_PAIRS
 from physid_dask.evaluation.identification import cmc
 from physid_dask.evaluation.pairs import EVERY, Subset
 from physid_dask.store.groups import Variables
-
-ALL = Subset(EVERY, EVERY)
 
 
 def summarise(reduced: Reduced, failed: np.ndarray, gallery: Gallery) -> dict[str, Any]:
@@ -33,7 +32,7 @@ def summarise(reduced: Reduced, failed: np.ndarray, gallery: Gallery) -> dict[st
             "failed_samples": int(failed[probes | references].sum()),
         }
 
-    summary = of(ALL)
+    summary = of(ALL_PAIRS)
     if gallery.by:
         summary["by_column"] = gallery.by
         summary["by"] = [
@@ -48,7 +47,7 @@ def summarise(reduced: Reduced, failed: np.ndarray, gallery: Gallery) -> dict[st
 
 
 def metric_variables(reduced: Reduced, summary: dict[str, Any], gallery: Gallery) -> Variables:
-    verification, labels = reduced.verifications[ALL], reduced.labels
+    verification, labels = reduced.verifications[ALL_PAIRS], reduced.labels
     genuine, impostor = verification.genuine_counts, verification.impostor_counts
     both = genuine.histogram + impostor.histogram
     probes = gallery.numbers[gallery.probes]

@@ -75,7 +75,7 @@ class Runner:
         # Classes that cannot be imported by name travel by value, and need no check.
         classes = [
             (cls.__module__, cls.__name__, cls.source_digest)
-            for cls in map(type, self._methods)
+            for cls in {type(method) for method in self._methods}
             if cls.source_digest
             and cls.__module__ != "__main__"
             and vars(sys.modules[cls.__module__]).get(cls.__qualname__) is cls

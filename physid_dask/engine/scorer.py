@@ -1,7 +1,7 @@
 """Scoring two blocks of templates, some of which may have failed."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,7 +50,11 @@ class Scorer:
         return Best(*self._with_holes(compare, probes, references, holes))
 
     def _with_holes(
-        self, compare: Array, probes: Loaded, references: Loaded, holes: list[tuple[tuple[int, ...], Array]]
+        self,
+        compare: Array,
+        probes: Loaded,
+        references: Loaded,
+        holes: Sequence[tuple[tuple[int, ...], Array]],
     ) -> list[Array]:
         """A method never sees a failed sample."""
         if probes.usable.all() and references.usable.all():

@@ -3,6 +3,7 @@
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -89,7 +90,7 @@ def _fill(scorer: Scorer, tile: Tile) -> Arrays:
         return _compute(scorer, tile, rows, columns)
 
     shape = (len(rows), len(columns))
-    arrays = {BEST: np.empty(shape, np.float32), BEST_ROTATION: np.zeros(shape, np.int16)}
+    arrays: Arrays = {BEST: np.empty(shape, np.float32), BEST_ROTATION: np.zeros(shape, np.int16)}
     if SCORE in tile.target.layout:
         arrays[SCORE] = np.empty((len(scorer.rotations), *shape), np.float32)
     _copy_stored(scorer, tile, rows[~fresh_rows], columns[~fresh_columns], arrays)
@@ -160,7 +161,7 @@ def _as_slice(indices: np.ndarray) -> slice | np.ndarray:
     return slice(indices[0], indices[-1] + 1) if (np.diff(indices) == 1).all() else indices
 
 
-def _cells(rows: np.ndarray, columns: np.ndarray) -> tuple[object, ...]:
+def _cells(rows: np.ndarray, columns: np.ndarray) -> Any:
     down, across = _as_slice(rows), _as_slice(columns)
     both_scattered = isinstance(down, np.ndarray) and isinstance(across, np.ndarray)
     return (..., rows[:, None] if both_scattered else down, across)

@@ -51,14 +51,10 @@ def cllr(summed: np.ndarray) -> float | None:
 
 def min_cllr(rates: Verification) -> float | None:
     """Cllr after the best monotonic calibration, which the convex hull of the ROC curve gives."""
-    from scipy.optimize import isotonic_regression
-
     rates = rates.scored_only
     if not (rates.genuine and rates.impostor):
         return None
-    impostor, genuine = np.abs(np.diff(rates.curve))
-    genuine, mass = (part[genuine + impostor > 0] for part in (genuine, genuine + impostor))
-    posterior = isotonic_regression(genuine / mass, weights=mass, increasing=False).x
+    mass, posterior = rates.hull_steps()
     entropy = sum(-share * np.log2(np.where(share > 0, share, 1)) for share in (posterior, 1 - posterior))
     return float(mass @ entropy / 2)
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from physid_dask.evaluation.blocks import no_rivals
+from physid_dask.evaluation.blocks import Block, are_impostors
 from physid_dask.evaluation.pairs import EVERY, GenuinePairs, Labels
-from physid_dask.evaluation.tally import Block, Ranker, Standing, Yardsticks
+from physid_dask.evaluation.tally import Ranker, Standing, Yardsticks
 
 
 def count_rivals(mate_scores: np.ndarray, labels: Labels, blocks: Iterable[Block]) -> np.ndarray:
@@ -43,7 +43,7 @@ class Ranking(NamedTuple):
 
 
 def _rival_scores(block: Block, labels: Labels) -> np.ndarray:
-    return np.where(no_rivals(block, labels), np.float32(np.nan), block.scores)
+    return np.where(are_impostors(block, labels, None), block.scores, np.float32(np.nan))
 
 
 def best_impostors(labels: Labels, blocks: Iterable[Block]) -> np.ndarray:

@@ -1,51 +1,16 @@
 """Reducing blocks of scores to counts and ranks. It runs on whichever device holds the scores."""
 
 import functools
-import operator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from physid_dask.evaluation.blocks import Block, not_impostors
 from physid_dask.evaluation.counts import Counter, Counts
-from physid_dask.evaluation.pairs import EVERY, GenuinePairs, Labels, Subset
+from physid_dask.evaluation.pairs import EVERY, Labels, Subset
 from physid_dask.kernels.devices import Array, Device, module_for, module_of, to_device, to_host
 from physid_dask.kernels.ranking import Candidates, merge_candidates, rank_block
-
-
-class Block(NamedTuple):
-    """Best scores (probe, reference) with the numbers of their samples."""
-
-    scores: Array
-    probes: np.ndarray
-    references: np.ndarray
-    mirrored: bool = False
-    """It also stands for its transpose, which will not be counted apart."""
-
-    def transposed(self) -> "Block":
-        return Block(self.scores.T, self.references, self.probes, self.mirrored)
-
-    def part(self, labels: Labels, subset: Subset) -> "Block":
-        scores, sides = self.scores, [self.probes, self.references]
-        for axis, group in enumerate(subset):
-            if group != EVERY:
-                kept = np.flatnonzero(labels.within(sides[axis], group))
-                scores, sides[axis] = scores.take(module_of(scores).asarray(kept), axis), sides[axis][kept]
-        return Block(scores, sides[0], sides[1], self.mirrored)
-
-
-def genuine_pairs(block: Block, labels: Labels) -> GenuinePairs:
-    cells = labels.same_subject(block.probes, block.references, block.scores).nonzero()
-    probe, reference = block.probes[to_host(cells[0])], block.references[to_host(cells[1])]
-    counted = (probe != reference) & (
-        (labels.exclusion[probe] != labels.exclusion[reference]) | (labels.exclusion[probe] < 0)
-    )
-    pairs = GenuinePairs(*(column[counted] for column in (probe, reference, to_host(block.scores[cells]))))
-    return (
-        GenuinePairs.join([pairs, GenuinePairs(pairs.reference, pairs.probe, pairs.score)])
-        if block.mirrored
-        else pairs
-    )
 
 
 @dataclass(frozen=True)
@@ -148,25 +113,10 @@ class Tally:
         labels = self._yardsticks.labels
         for subset, counter in zip(self._yardsticks.subsets, self._counters, strict=True):
             part = block.part(labels, subset)
-            counter.add(part.scores, self._not_counted(part, subset))
+            counter.add(part.scores, not_impostors(part, labels, subset))
             if block.mirrored and subset.probe_group != subset.reference_group:
                 part = block.transposed().part(labels, subset)
-                counter.add(part.scores, self._not_counted(part, subset))
-
-    def _not_counted(self, block: Block, subset: Subset) -> Array:
-        labels, xp = self._yardsticks.labels, module_of(block.scores)
-        reasons = []
-        if (excluded := labels.excluded(block.probes, block.references, block.scores)) is not None:
-            reasons.append(excluded)
-        if labels.share_a_subject(block.probes, block.references):
-            reasons.append(labels.same_subject(block.probes, block.references, block.scores))
-        if labels.counts_once(subset) and not block.mirrored:
-            beyond = len(labels.subject)
-            probes = np.where(labels.in_both_roles(block.probes), block.probes, -1)
-            references = np.where(labels.in_both_roles(block.references), block.references, beyond)
-            if probes.max(initial=-1) > references.min(initial=beyond):
-                reasons.append(xp.asarray(probes)[:, None] > xp.asarray(references))
-        return functools.reduce(operator.or_, reasons) if reasons else None
+                counter.add(part.scores, not_impostors(part, labels, subset))
 
     def finish(self) -> Tallied:
         standings = {

@@ -86,12 +86,57 @@ class Verification:
 
     def fnmr_at_fmr(self, fmr: float) -> float | None:
         """The lowest FNMR whose FMR does not exceed `fmr`; None with too few impostor pairs to tell."""
-        if not 0 <= fmr <= 1:
-            raise InputError(f"a false match rate lies between 0 and 1, not at {fmr}")
-        allowed = int(Fraction(str(fmr)) * self.impostor)  # in floats, 0.29 * 100 is under 29
-        if not (allowed and self.genuine):
+        allowed = _allowed(fmr, self.impostor)
+        return self._fnmr_allowing(allowed) if allowed and self.genuine else None
+
+    def threshold_at_fmr(self, fmr: float) -> float | None:
+        """The lowest threshold that gives `fnmr_at_fmr`; None also where that accepts no genuine pair."""
+        allowed = _allowed(fmr, self.impostor)
+        within = int(np.searchsorted(self.impostor_counts.up_to, allowed, "right"))
+        return float(self.thresholds[within - 1]) if allowed and within else None
+
+    def fmr_at_fnmr(self, fnmr: float) -> float | None:
+        """The lowest FMR whose FNMR does not exceed `fnmr`; None with too few genuine pairs to tell."""
+        if not ((allowed := _allowed(fnmr, self.genuine)) and self.impostor):
             return None
-        return self._fnmr_allowing(allowed)
+        false_matches, false_non_matches = self.curve
+        return (
+            float(false_matches[np.argmax(false_non_matches <= allowed / self.genuine)])
+            if allowed < self.genuine
+            else 0.0
+        )
+
+    def operating_points(self) -> dict[str, np.ndarray]:
+        """Further measures of the decision at each of `thresholds`."""
+        hits, false = (counts.up_to.astype(float) for counts in (self.genuine_counts, self.impostor_counts))
+        accepted, pairs = hits + false, self.genuine + self.impostor
+        youden = 1 - self.fmr - self.fnmr
+        with np.errstate(divide="ignore", invalid="ignore"):
+            matthews = youden * np.sqrt(float(self.genuine * self.impostor) / (accepted * (pairs - accepted)))
+        return {
+            "hter": (self.fmr + self.fnmr) / 2,
+            "youden": youden,
+            "matthews": np.where(accepted < pairs, matthews, 0),
+            "precision": hits / accepted,
+            "recall": 1 - self.fnmr,
+            "f_measure": 2 * hits / (accepted + self.genuine),
+        }
+
+    def hull_steps(self) -> tuple[np.ndarray, np.ndarray]:
+        """The steps of the ROC curve's convex hull: their length in both rates, and their genuine share."""
+        from scipy.optimize import isotonic_regression
+
+        impostor, genuine = np.abs(np.diff(self.curve))
+        genuine, mass = (part[genuine + impostor > 0] for part in (genuine, genuine + impostor))
+        return mass, isotonic_regression(genuine / mass, weights=mass, increasing=False).x
+
+    @property
+    def convex_hull_eer(self) -> float | None:
+        if not (self.genuine and self.impostor):
+            return None
+        mass, genuine = self.hull_steps()
+        # FMR = FNMR where the steps, which add up to two, have added up to one.
+        return float(np.interp(1, np.append(0, mass.cumsum()), np.append(0, (mass * (1 - genuine)).cumsum())))
 
     def _fnmr_allowing(self, false_matches: int) -> float:
         within = int(np.searchsorted(self.impostor_counts.up_to, false_matches, "right"))
@@ -164,6 +209,12 @@ class Verification:
 
     def __repr__(self) -> str:
         return f"Verification({', '.join(f'{name}={value}' for name, value in self._rates().items())})"
+
+
+def _allowed(rate: float, pairs: int) -> int:
+    if not 0 <= rate <= 1:
+        raise InputError(f"an error rate lies between 0 and 1, not at {rate}")
+    return int(Fraction(str(rate)) * pairs)  # in floats, 0.29 * 100 is under 29
 
 
 def _mean_and_deviation(kind: str, moments: Moments) -> dict[str, float | None]:

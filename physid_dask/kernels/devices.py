@@ -32,7 +32,7 @@ def own_stream(device: Device) -> contextlib.AbstractContextManager[Any]:
         return contextlib.nullcontext()
     if not hasattr(_this_thread, "stream"):
         _this_thread.stream = module_for(device).cuda.Stream(non_blocking=True)
-    return _this_thread.stream  # type: ignore[no-any-return]
+    return _this_thread.stream
 
 
 def synchronise(device: Device) -> None:

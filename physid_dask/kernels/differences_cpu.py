@@ -133,7 +133,7 @@ def _sum(probes: np.ndarray, references: np.ndarray, squared: bool) -> np.ndarra
                 )
                 corner = np.int64(out.ctypes.data) + top * out.strides[0] + left * out.itemsize
                 for index in range(-(-width // lanes)):
-                    _tile(
+                    _tile(  # type: ignore[call-arg]
                         out,
                         squared,
                         rows,

@@ -28,7 +28,9 @@ SHUFFLE = {
     "neon": "llvm.aarch64.neon.tbl1.v16i8",
 }.get(INSTRUCTIONS)
 
-VECTORS, TABLES = (1, 1) if SHUFFLE is None else (4, 4) if REGISTERS == 32 else (4, 2)
+VECTORS = 1 if SHUFFLE is None else REGISTERS // 8
+TABLES = 4
+"""Their four offsets make one 64-bit word."""
 LANES = VECTORS * VECTOR_BYTES
 """References in a tile."""
 GROUP = 2 * TABLES
@@ -39,6 +41,7 @@ PIECE = 18 * RUN
 """Look-ups that a byte can add up."""
 NOTHING = 0x80
 """An index for which a shuffle gives zero."""
+FIRSTS = np.uint64(0x000F_000F_000F_000F)
 TILES_IN_CACHE = 32
 NO_SCORE = np.float32(2)
 """Stands for NaN until the best shift is found, since it compares as worse than any score."""
@@ -71,6 +74,16 @@ def _look_up(builder: Any, table: Any, indices: Any) -> Any:
     return builder.call(shuffle, [builder.shuffle_vector(table, table, repeat), indices])
 
 
+def _pinned(builder: Any, value: Any) -> Any:
+    """Keep LLVM from regrouping the unrolled sums, which makes it run out of registers."""
+    register = "w" if INSTRUCTIONS == "neon" else "v"
+    return (
+        builder.asm(ir.FunctionType(BYTES, [BYTES]), "", f"={register},0", [value], True)
+        if SHUFFLE
+        else value
+    )
+
+
 @intrinsic
 def _tile(_context: Any, probes: Any, references: Any, runs: Any, sums: Any) -> Any:
     """Add the look-ups of `runs` x RUN places to int32 `sums` (GROUP x LANES). Takes addresses."""
@@ -96,9 +109,9 @@ def _tile(_context: Any, probes: Any, references: Any, runs: Any, sums: Any) -> 
             builder.store(builder.add(builder.load(total, align=1), value), total, align=1)
 
         with cgutils.for_range(builder, arguments[2]) as run:
-            running = {cell: cgutils.alloca_once(builder, BYTES, zfill=True) for cell in cells}
-            with cgutils.for_range(builder, LONG(RUN)) as step:
-                place = builder.add(builder.mul(run.index, LONG(RUN)), step.index)
+            running: dict[tuple[int, int], Any] = {}
+            for step in range(RUN):
+                place = builder.add(builder.mul(run.index, LONG(RUN)), LONG(step))
                 offsets = builder.gep(probes, [builder.mul(place, LONG(GROUP))])
                 lanes = builder.gep(references, [builder.mul(place, LONG(LANES))])
                 nibbles = [
@@ -110,10 +123,12 @@ def _tile(_context: Any, probes: Any, references: Any, runs: Any, sums: Any) -> 
                     entry = _at(builder, builder.gep(tables, [offset]), 0, ir.VectorType(BYTE, 16))
                     halves = builder.load(entry, align=16)
                     for vector in range(VECTORS):
-                        add_to(running[table, vector], _look_up(builder, halves, nibbles[vector]))
+                        found = _look_up(builder, halves, nibbles[vector])
+                        total = builder.add(running[table, vector], found) if step else found
+                        running[table, vector] = _pinned(builder, total)
             for cell in cells:
-                add_to(whole[cell], builder.load(running[cell]))
-                add_to(upper[cell], shorts_down(builder.load(running[cell])))
+                add_to(whole[cell], running[cell])
+                add_to(upper[cell], shorts_down(running[cell]))
 
         wide = ir.VectorType(INT, VECTOR_BYTES)
         for table, vector in cells:
@@ -143,6 +158,7 @@ def _aligned(size: int) -> np.ndarray:
 def _cut(codes: np.ndarray, start: int, margin: int, nibbles: np.ndarray, parities: np.ndarray) -> None:
     """Fill `nibbles` (place x LANES) from the codes at `start`, `margin` columns past either end."""
     count, rows, width = codes.shape
+    lanes = len(parities)  # LLVM would unroll a loop of constant length rather than vectorise it
     flat = codes.reshape(count, rows * width)
     across = np.zeros((rows * width, LANES), np.uint8)
     for low in range(0, rows * width, 64):
@@ -161,7 +177,7 @@ def _cut(codes: np.ndarray, start: int, margin: int, nibbles: np.ndarray, pariti
             place, base = np.uint64((column + margin) * rows + row), row * width
             byte0, byte1 = np.uint64(base + bit0 // 8), np.uint64(base + bit1 // 8)
             byte2, byte3 = np.uint64(base + bit2 // 8), np.uint64(base + bit3 // 8)
-            for lane in range(LANES):
+            for lane in range(lanes):
                 nibbles[place, lane] = (
                     (across[byte0, lane] & mask0 != 0)
                     + 2 * (across[byte1, lane] & mask1 != 0)
@@ -171,35 +187,34 @@ def _cut(codes: np.ndarray, start: int, margin: int, nibbles: np.ndarray, pariti
     odd = np.empty(LANES, np.uint8)
     for low in range(0, quarter * rows, 255):
         odd[:] = 0
-        for place in range(low, min(low + 255, quarter * rows)):
-            for lane in range(LANES):
-                folded = np.uint8(nibbles[np.uint64(place), lane])
+        for place in range(np.uint64(low), np.uint64(min(low + 255, quarter * rows))):  # type: ignore[assignment]
+            for lane in range(lanes):
+                folded = np.uint8(nibbles[place, lane])
                 folded = np.uint8(folded ^ folded >> 2)
                 odd[lane] += (folded ^ folded >> 1) & 1
-        for lane in range(LANES):
+        for lane in range(lanes):
             parities[lane] += odd[lane]
     nibbles[(quarter + 2 * margin) * rows :] = NOTHING
 
 
 @kernel
 def _probe_side(codes: np.ndarray, shifts: int) -> tuple[np.ndarray, np.ndarray]:
-    """Offsets into PAIR_TABLES (group x place x table), and each probe's parity sum."""
+    """Offsets into PAIR_TABLES (group x place, a word of TABLES each), and each probe's parity sum."""
     count, rows, width = codes.shape
     places = (2 * width + 2 * shifts) * rows + RUN
     panels = -(-count // LANES)
-    offsets = np.empty((panels * LANES // GROUP, places, TABLES), np.uint16)
+    offsets = np.empty((panels * LANES // GROUP, places), np.uint64)
     parities = np.empty(panels * LANES, np.int32)
     nibbles = np.empty((places, LANES), np.uint8)
-    pairs = nibbles.view(np.uint16)
+    groups = nibbles.view(np.uint64)
     for panel in range(panels):
         _cut(codes, panel * LANES, shifts, nibbles, parities[panel * LANES : (panel + 1) * LANES])
         for low in range(0, places, PIECE):
             for group in range(LANES // GROUP):
-                source, target = pairs[low : low + PIECE], offsets[panel * LANES // GROUP + group, low:]
-                for place in range(len(source)):
-                    for table in range(TABLES):
-                        pair = source[place, np.uint64(group * TABLES + table)]
-                        target[place, table] = (pair & 15) << 4 | pair & 0xF00
+                row = np.uint64(panel * LANES // GROUP + group)
+                for place in range(np.uint64(low), np.uint64(min(low + PIECE, places))):
+                    word = groups[place, group]
+                    offsets[row, place] = (word & FIRSTS) << np.uint64(4) | word & FIRSTS << np.uint64(8)
     return offsets, parities
 
 
@@ -219,7 +234,7 @@ def _sum_look_ups(offsets: np.ndarray, panel: np.ndarray, rows: int, sums: np.nd
         for group in range(len(offsets)):
             for step in range(steps):
                 place = group * offsets.shape[1] + (steps - 1 - step) * rows + low
-                _tile(
+                _tile(  # type: ignore[call-arg]
                     np.int64(offsets.ctypes.data) + place * GROUP,
                     np.int64(panel.ctypes.data) + low * LANES,
                     runs,
@@ -231,11 +246,11 @@ def _sum_look_ups(offsets: np.ndarray, panel: np.ndarray, rows: int, sums: np.nd
 def _keep_best(scores: np.ndarray, best: np.ndarray, turns: np.ndarray) -> None:
     """Reduce `scores` (shift x LANES) into `best` and the first and last `turns`, smallest shift first."""
     middle = np.uint64(len(scores) // 2)
-    for lane in range(LANES):
+    for lane in range(len(best)):
         best[lane], turns[lane], turns[LANES + lane] = scores[middle, lane], middle, middle
     for size in range(np.uint64(1), middle + np.uint64(1)):
         low, high = np.int32(middle - size), np.int32(middle + size)
-        for lane in range(LANES):
+        for lane in range(len(best)):
             below, above, so_far = scores[middle - size, lane], scores[middle + size, lane], best[lane]
             lowest = below if below < above else above
             first, last = turns[lane], turns[LANES + lane]
@@ -287,7 +302,7 @@ def _score(
                 own, own_mask, own_valid = probe_parity[probe], probe_mask_parity[probe], probe_valid[probe]
                 for step in range(steps):
                     if mask_rows:
-                        for lane in range(LANES):
+                        for lane in range(width):
                             lone = np.int32(
                                 2 * mask_sums[group, step, member, lane] + mask_parity[lane] - own_mask
                             )
@@ -296,7 +311,7 @@ def _score(
                             share = np.float32(differ) / np.float32(valid)  # both are doubled
                             scores[step, lane] = share if valid >= 2 * fewest else NO_SCORE
                     else:
-                        for lane in range(LANES):
+                        for lane in range(width):
                             differ = np.int32(2 * sums[group, step, member, lane] + parity[lane] - own)
                             scores[step, lane] = np.float32(differ) / np.float32(bits)
                 if len(turns):

@@ -78,7 +78,7 @@ def _rank(
 
 
 def rank_block(scores: np.ndarray, *rest: object) -> None:
-    _rank(np.require(scores, requirements="CW"), *rest)
+    _rank(np.require(scores, requirements=["C", "W"]), *rest)
 
 
 @kernel

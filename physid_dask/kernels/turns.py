@@ -27,6 +27,11 @@ def opposites(rotations: np.ndarray) -> np.ndarray:
     return np.where(undoes.any(axis=1), undoes.argmax(axis=1), -1)
 
 
+def turn_sizes(rotations: np.ndarray) -> np.ndarray:
+    """On an axis from 0 to 360, 350 is a turn of 10."""
+    return np.abs(rotations - 360 * ((rotations > 180) & (rotations.min() >= 0)))
+
+
 def best_turn(scores: Array, rotations: np.ndarray) -> Best:
     """Reduce (rotation, probe, reference). A pair is NaN only if it is NaN at every rotation."""
     xp = module_of(scores)
@@ -36,8 +41,7 @@ def best_turn(scores: Array, rotations: np.ndarray) -> Best:
     lowest = scores[0].copy()
     for layer in scores[1:]:
         xp.fmin(lowest, layer, out=lowest)
-    sizes = np.abs(np.where((rotations > 180) & (rotations[0] >= 0), rotations - 360, rotations))
-    for index in np.argsort(sizes, kind="stable")[::-1]:
+    for index in np.argsort(turn_sizes(rotations), kind="stable")[::-1]:
         xp.copyto(first, np.int16(index), where=scores[index] == lowest)
     undoing = opposites(rotations)
     opposite = xp.asarray(np.where(undoing < 0, np.arange(len(rotations)), undoing), np.int16)[first]

@@ -38,7 +38,7 @@ def find_class(name: str) -> type[Comparer]:
     if ":" in name and os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     try:
-        return getattr(importlib.import_module(module), attribute)  # type: ignore[no-any-return]
+        return getattr(importlib.import_module(module), attribute)
     except (ImportError, AttributeError, SyntaxError, ValueError, TypeError) as error:
         raise InputError(f"method {name} cannot be imported: {error}") from error
 

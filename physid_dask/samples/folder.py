@@ -49,7 +49,9 @@ def _files_under(folder: str) -> list[str]:
     # One walk for each subject, because a walk does not enter the links to folders that it meets.
     paths = []
     for name in filter(_is_visible, files.names_in(folder)):
-        paths += [f"{name}/{path}" for path in files.sizes_under(f"{folder}/{name}", follow_links=True)] or [name]
+        paths += [f"{name}/{path}" for path in files.sizes_under(f"{folder}/{name}", follow_links=True)] or [
+            name
+        ]
     return paths
 
 

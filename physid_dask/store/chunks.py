@@ -91,7 +91,7 @@ class ChunkSet(NamedTuple):
     root: str
     group: str
     layout: Layout
-    index: tuple[int, ...]
+    index: tuple[int, ...]  # type: ignore[assignment]
     size: tuple[int, ...]
     key: str | None = None
     """The fingerprint of their content, while they are staged rather than published."""

@@ -4,7 +4,7 @@ import pytest
 import reference
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import roc_auc_score, roc_curve
+from sklearn.metrics import f1_score, matthews_corrcoef, precision_score, roc_auc_score, roc_curve
 
 import physid_dask as pid
 from physid_dask.evaluation.counts import Counter, count, thresholds_from
@@ -47,6 +47,30 @@ def test_rates_equal_brute_force_and_scikit_learn(sets):
         assert found.threshold in sets[0]
         assert found.false_matches == np.sum(sets[1] <= found.threshold)
         assert found.false_non_matches == np.sum(~(sets[0] <= found.threshold))
+
+
+@given(score_sets())
+def test_further_operating_points(sets):
+    found = pid.metrics.verification(*sets)
+    truth, scores = np.repeat([1, 0], list(map(len, sets))), np.nan_to_num(np.concatenate(sets), nan=1e9)
+    fmr, tmr, _ = roc_curve(truth, -scores, drop_intermediate=False)
+    if len(sets[0]) >= 10:
+        assert found.fmr_at_fnmr(0.1) == pytest.approx(fmr[tmr >= 0.9 - 1e-12].min())
+    if (threshold := found.threshold_at_fmr(0.01)) is not None:
+        assert np.mean(~(sets[0] <= threshold)) == pytest.approx(found.fnmr_at_fmr(0.01))
+    weights = np.linspace(0, 1, 2001)[:, None]  # the hull's EER is the worst of the best weighted errors
+    assert found.convex_hull_eer == pytest.approx(
+        (weights * fmr + (1 - weights) * (1 - tmr)).min(axis=1).max(), abs=1e-3
+    )
+    if found.threshold is not None and (scores > found.threshold).any():
+        at = found.thresholds == found.threshold
+        points, accepted = found.operating_points(), scores <= found.threshold
+        for name, peer in (
+            ("matthews", matthews_corrcoef),
+            ("precision", precision_score),
+            ("f_measure", f1_score),
+        ):
+            assert points[name][at].item() == pytest.approx(peer(truth, accepted))
 
 
 @given(score_sets())

@@ -297,7 +297,7 @@ class FakeS3:
     def open(self, url, mode):
         return io.BytesIO(self.objects[url.removeprefix("s3://")])
 
-    def find(self, url, detail):
+    def find(self, url, **options):
         self.requests.append(url)
         return {key: {"size": 0} for key in self.objects if f"s3://{key}".startswith(f"{url}/")}
 

@@ -11,10 +11,9 @@ from physid_dask.engine.analyses.base import Analysis, Findings, Seed, Selection
 from physid_dask.engine.analyses.matrix import StoredScores
 from physid_dask.errors import InputError
 from physid_dask.evaluation import calibration
-from physid_dask.evaluation.blocks import scored_impostors
+from physid_dask.evaluation.blocks import Block, scored_impostors
 from physid_dask.evaluation.operating import Transfer
 from physid_dask.evaluation.pairs import Labels
-from physid_dask.evaluation.tally import Block
 
 
 def subject_folds(scores: StoredScores, folds: int, seed: int) -> np.ndarray:

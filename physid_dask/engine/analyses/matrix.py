@@ -14,9 +14,9 @@ from physid_dask.engine.gallery import numbered
 from physid_dask.engine.runner import Runner
 from physid_dask.errors import InputError
 from physid_dask.evaluation import blocks
+from physid_dask.evaluation.blocks import Block
 from physid_dask.evaluation.counts import Counts, count, thresholds_from
 from physid_dask.evaluation.pairs import EVERY, GenuinePairs, Labels
-from physid_dask.evaluation.tally import Block
 from physid_dask.evaluation.verification import Verification
 from physid_dask.samples.manifest import Manifest
 from physid_dask.store.chunks import ChunkSet

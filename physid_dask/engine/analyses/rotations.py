@@ -13,10 +13,10 @@ from physid_dask.engine.analyses.base import Analysis, Findings, Listed, along
 from physid_dask.engine.analyses.matrix import StoredScores
 from physid_dask.errors import InputError
 from physid_dask.evaluation import blocks
-from physid_dask.evaluation.blocks import ALL_PAIRS
+from physid_dask.evaluation.blocks import ALL_PAIRS, Block
 from physid_dask.evaluation.counts import Counter, Counts
 from physid_dask.evaluation.pairs import Labels
-from physid_dask.evaluation.tally import Block
+from physid_dask.kernels.turns import turn_sizes
 from physid_dask.store.record import METADATA
 
 MOST_RANGES = 33
@@ -27,7 +27,7 @@ def _axis(scores: StoredScores) -> tuple[np.ndarray, np.ndarray, str]:
     """The rotations, the size of each as a turn either way, and their units."""
     rotations = scores.values("scores/rotation")
     metadata = json.loads(files.read(f"{scores.root}/{scores.name}/scores/rotation/{METADATA}"))
-    sizes = np.abs(rotations - 360 * ((rotations > 180) & (rotations.min() >= 0)))
+    sizes = turn_sizes(rotations)
     return rotations, sizes, metadata["attributes"]["units"]
 
 
@@ -45,7 +45,7 @@ def _count_within(
 ) -> list[Counts]:
     counters = list(map(Counter, thresholds))
     for block in found:
-        skip = blocks.no_impostors(block, labels)
+        skip = blocks.not_impostors(block, labels)
         for counter, best in zip(counters, within(block.scores), strict=True):
             counter.add(best, skip)
     return [counter.counts() for counter in counters]

@@ -14,11 +14,11 @@ from physid_dask.engine.analyses.matrix import StoredScores
 from physid_dask.engine.analyses.searches import best_impostors, mean_of, ranking
 from physid_dask.engine.gallery import MOST_GROUPS, numbered
 from physid_dask.errors import InputError
-from physid_dask.evaluation.blocks import ALL_PAIRS
+from physid_dask.evaluation.blocks import ALL_PAIRS, Block
 from physid_dask.evaluation.counts import Counts, count, thresholds_from
 from physid_dask.evaluation.histogram import Histogram
 from physid_dask.evaluation.pairs import EVERY, GenuinePairs, Labels
-from physid_dask.evaluation.tally import Block, Tally, Yardsticks
+from physid_dask.evaluation.tally import Tally, Yardsticks
 from physid_dask.evaluation.verification import Verification
 
 MOST_DIFFERENCES = 500
