@@ -8,9 +8,11 @@ distributions, CMC and candidates. The time is that of the whole call, with plan
 
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
+from score_analysis import Scores
 from score_peers import peer_eer_seconds
 from timing import race, run_physid
 
@@ -76,6 +78,11 @@ def main(environment: str, folder: Path) -> None:
     peers = peer_eer_seconds(
         environment, folder / "genuine.npy", folder / "impostor.npy", ["score-analysis", "bob.measure"]
     )
+    # That environment has NumPy 1 for bob's sake, and NumPy 2 sorts far faster.
+    genuine, impostor = (-np.load(folder / f"{kind}.npy") for kind in ("genuine", "impostor"))
+    start = time.perf_counter()
+    eer = Scores(genuine, impostor).eer()[1]
+    peers["score-analysis on NumPy 2, float32"] = time.perf_counter() - start, eer
     for peer, (seconds, eer) in peers.items():
         print(f"{peer}: {seconds:.2f} s, {seconds / plain:.1f}x ours; EER {eer:.6f}")
 

@@ -19,6 +19,19 @@ def _as_list(value: Any) -> Any:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
+def _merged(selection: Any) -> Any:
+    """Several `COL=A,B`: any of the values given for a column, in all of the columns."""
+    if not isinstance(selection, list):
+        return selection
+    columns: dict[str, list[str]] = {}
+    for part in map(str, selection):
+        column, equals, values = part.partition("=")
+        if not equals:
+            raise ValueError(f"expected COLUMN=A,B, not {part!r}")
+        columns.setdefault(column.strip().lower(), []).extend(values.split(","))
+    return columns
+
+
 def _flattened(options: Any) -> Any:
     """`{method: {option: value}}` as `{"method.option": value}`."""
     if not isinstance(options, Mapping):
@@ -36,7 +49,7 @@ def _flattened(options: Any) -> Any:
 Path = Annotated[
     str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value)
 ]
-Selection = str | dict[str, Any] | None
+Selection = Annotated[str | dict[str, Any] | None, BeforeValidator(_merged)]
 
 
 class Job(BaseModel):
@@ -66,10 +79,18 @@ class Job(BaseModel):
     report: bool = True
 
 
+ASTRAY = ("data", "out", "keep", "probes", "references", "by", "cluster")
+"""In TOML, these become options when written below the heading of the options."""
+
+
 def load_job(source: str | os.PathLike[str] | None, given: Mapping[str, Any]) -> Job:
     """`source` is the data or a job file. Settings that are given, and not None, override the file's."""
     given = {key: value for key, value in given.items() if value is not None}
     settings, origin = {}, ""
+    if not isinstance(source, str | os.PathLike | None):
+        raise InputError(
+            f"give the path of a manifest, a folder or a job file, not a {type(source).__name__}"
+        )
     if source is not None and os.fspath(source).lower().endswith(".toml"):
         settings, origin = _read_job_file(files.resolve(source)), f"{source}: "
     elif source is not None:
@@ -102,6 +123,10 @@ def _read_job_file(path: str) -> dict[str, Any]:
         if key in ("data", "out") or (key == "cluster" and is_file_name(str(value))):
             settings[key] = beside(value)
         elif key == "options" and isinstance(value, dict):
+            if astray := [name for name in _flattened(value) if name.rpartition(".")[2] in ASTRAY]:
+                raise InputError(
+                    f"{path}: {astray[0]} is a setting of the job; move it above the first [table]"
+                )
             settings[key] = {
                 name: beside(option) if name.rpartition(".")[2] in ArrayMethod.file_options else option
                 for name, option in _flattened(value).items()

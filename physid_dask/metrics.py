@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -40,7 +41,13 @@ def verification(genuine: Any, impostor: Any) -> Verification:
     >>> rates.eer, rates.threshold
     (0.25, 0.3)
     """
-    return _counted(genuine, impostor)
+    rates = _counted(genuine, impostor)
+    if hasattr(genuine, "dims") and 2 * rates.genuine_counts.scored < rates.genuine:
+        warnings.warn(
+            "most genuine scores are NaN, and count as rejected; select pairs by indexing, not `where`",
+            stacklevel=2,
+        )
+    return rates
 
 
 def _transfer(development: Scores, evaluation: Scores) -> Transfer:

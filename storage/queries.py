@@ -8,6 +8,7 @@ import xarray as xr
 store, method = sys.argv[1:] or (Path(__file__).with_name("format-1.zarr"), "codes")
 scores = xr.open_zarr(store, group=f"{method}/scores", consolidated=False)
 metrics = xr.open_zarr(store, group=f"{method}/metrics", consolidated=False)
+# The scores stay lazy, but xarray groups and indexes only by labels that are in memory.
 scores = scores.assign_coords({name: label.compute() for name, label in scores.coords.items()})
 
 print("One probe against everything:")

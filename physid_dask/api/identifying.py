@@ -94,6 +94,8 @@ def _stored_method(root: str, method: Any) -> StoredMethod:
 
 
 def _listed(given: Any) -> list[Any]:
+    if isinstance(given, list | tuple) and given and isinstance(given[0], int | float):
+        return [given]
     return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
 
 
@@ -134,7 +136,11 @@ def _array_templates(
     for option, value in given.items():
         array = np.asarray(open_array(files.resolve(value)) if is_path[option] else value)
         bare = [size for size in shape if size > 1]
-        if array.size % np.prod(shape) or [size for size in array.shape if size > 1][-len(bare) :] != bare:
+        if (
+            not array.size
+            or array.size % np.prod(shape)
+            or [size for size in array.shape if size > 1][-len(bare) :] != bare
+        ):
             raise InputError(f"{name} has shape {array.shape}, but the store's samples have {shape}")
         arrays[option] = array.reshape(-1, *shape)
     method.check(arrays)

@@ -14,7 +14,7 @@ from physid_dask.api.sweeps import stacked
 from physid_dask.engine.stored import StoredMethod, is_rebuildable
 from physid_dask.engine.tiles import BEST, BEST_ROTATION, SCORE
 from physid_dask.methods.registry import class_of
-from physid_dask.store.finished import finished_record
+from physid_dask.store.finished import Snapshot, finished_record
 from physid_dask.store.groups import StrictStore, open_zarr_store
 from physid_dask.store.record import family_of
 
@@ -30,7 +30,8 @@ def open(store: str | os.PathLike[str], *, methods: Sequence[Any] = ()) -> xr.Da
     root = files.resolve(store)
     record = finished_record(root)
     classes = {cls.name: cls for cls in map(class_of, methods)}
-    zarr_store = StrictStore(open_zarr_store(root))
+    snapshot = Snapshot(root, record)
+    zarr_store = StrictStore(open_zarr_store(root), snapshot.confirm)
     groups = {"samples": _open_group(zarr_store, "samples")}
     for name, method in record.methods.items():
         groups[name] = xr.Dataset(attrs={"options": method.options, "keep": method.keep})
@@ -57,26 +58,40 @@ def open(store: str | os.PathLike[str], *, methods: Sequence[Any] = ()) -> xr.Da
     for name in record.methods:
         if family_of(name) in classes or is_rebuildable(record, name):
             _add_computed(
-                groups[f"{name}/scores"], StoredMethod(root, record, name, classes.get(family_of(name)))
+                groups[f"{name}/scores"],
+                StoredMethod(root, record, name, classes.get(family_of(name))),
+                snapshot,
             )
     return xr.DataTree.from_dict(groups)
 
 
 def _open_group(zarr_store: Any, group: str, *, lazy: bool = False) -> xr.Dataset:
     dataset = xr.open_zarr(zarr_store, group=group, consolidated=False, zarr_format=3, chunks=None)
+    # xarray can mask text only as objects, and `where` and `idxmin` mask.
+    for name, variable in list(dataset.variables.items()):
+        if variable.dtype.kind == "T" and name not in dataset.indexes:
+            dataset[name] = variable.astype(object)
+    dataset = dataset.assign_coords(
+        {
+            name: index.astype(object)
+            for name, index in dataset.indexes.items()
+            if dataset[name].dtype.kind == "T"
+        }
+    )
     # Labels stay out of Dask, which cannot index by them.
     for name, variable in dataset.data_vars.items():
         if lazy and name not in ("failure", "key"):
             dataset[name] = variable.variable.chunk(
                 dict(zip(variable.dims, variable.encoding["chunks"], strict=True))
             )
-    return dataset
+    return dataset.load() if "/analyses/" in group else dataset
 
 
 class _Computed(BackendArray):
     """Computes exactly the cells that are asked for."""
 
-    def __init__(self, method: StoredMethod, array: str, shape: tuple[int, ...]) -> None:
+    def __init__(self, method: StoredMethod, array: str, shape: tuple[int, ...], snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
         self._method, self._array, self.shape, self.dtype = method, array, shape, np.dtype(np.float32)
 
     def __getitem__(self, key: Any) -> Any:
@@ -87,12 +102,15 @@ class _Computed(BackendArray):
     def _cells(self, key: tuple[Any, ...]) -> np.ndarray:
         chosen = [np.arange(size)[part] for size, part in zip(self.shape, key, strict=True)]
         *turns, probes, references = map(np.atleast_1d, chosen)
-        cells = self._method.compute(self._array, probes, references, *turns)
+        try:
+            cells = self._method.compute(self._array, probes, references, *turns)
+        finally:
+            self._snapshot.confirm()
         return cells.reshape([len(indices) for indices in chosen if np.ndim(indices)])
 
 
-def _add_computed(scores: xr.Dataset, method: StoredMethod) -> None:
+def _add_computed(scores: xr.Dataset, method: StoredMethod, snapshot: Snapshot) -> None:
     for array, dimensions in ((SCORE, ("rotation", *PAIR)), (BEST, PAIR), (BEST_ROTATION, PAIR)):
         if array not in scores:
-            computed = _Computed(method, array, tuple(scores.sizes[name] for name in dimensions))
+            computed = _Computed(method, array, tuple(scores.sizes[name] for name in dimensions), snapshot)
             scores[array] = xr.Variable(dimensions, indexing.LazilyIndexedArray(computed))

@@ -21,6 +21,7 @@ from physid_dask.kernels.devices import count_gpus
 from physid_dask.methods.base import ArrayMethod, Comparer, Method
 from physid_dask.methods.options import make_methods
 from physid_dask.methods.registry import find_class, known_methods
+from physid_dask.report.page import is_report, render_report, report_path
 from physid_dask.samples.manifest import read_manifest
 from physid_dask.store.record import Record
 from physid_dask.store.workspace import is_vacant
@@ -54,24 +55,19 @@ def run(source: Source = None, /, *, client: Any = None, progress: bool = True, 
     """
     job = load_job(source, settings)
     with _prepared(job, client, progress) as (request, profile, shown):
-        report = None
-        if job.report:
-            from physid_dask.report.page import render_report, report_path
-
-            report = report_path(request.root)
+        report = report_path(request.root)
+        if job.report and files.exists(report) and not is_report(report):
+            raise InputError(f"{report} is not a physid report; move it, or use --no-report")
 
         def finish(record: Record) -> None:
-            if report:
+            if job.report:
                 render_report(request.root, record, report)
+            elif is_report(report):
+                files.remove(report)  # it would tell of other results
 
         record, names, computed = run_job(request, profile, client, job.device, shown, finish)
-    return Result(
-        request.root,
-        report,
-        {name: record.methods[name].summary for name in names},
-        computed,
-        record.duplicates,
-    )
+    rates = {name: record.methods[name].summary for name in names}
+    return Result(request.root, report if job.report else None, rates, computed, record.duplicates)
 
 
 def estimate(source: Source = None, /, *, progress: bool = True, **settings: Any) -> dict[str, Any]:

@@ -44,12 +44,12 @@ def run(
     keep: Annotated[
         str | None, _option("--keep", "auto|rotations|best|none", "Which scores to store.")
     ] = None,
-    probes: Annotated[str | None, _option("--probes", "COL=A,B", "Which samples are probes.")] = None,
+    probes: Annotated[list[str] | None, _option("--probes", "COL=A,B", "Which samples are probes.")] = None,
     references: Annotated[
-        str | None, _option("--references", "COL=A,B", "Which samples are references.")
+        list[str] | None, _option("--references", "COL=A,B", "Which samples are references.")
     ] = None,
     train: Annotated[
-        str | None, _option("--train", "COL=A,B", "Which samples a method is fitted on.")
+        list[str] | None, _option("--train", "COL=A,B", "Which samples a method is fitted on.")
     ] = None,
     by: Annotated[
         str | None, _option("--by", "COL", "Also give rates for each pair of this column's values.")
@@ -88,9 +88,9 @@ def run(
         "data": data,
         "options": dict(map(assignment, options or ())),
         "keep": keep,
-        "probes": probes,
-        "references": references,
-        "train": train,
+        "probes": probes or None,
+        "references": references or None,
+        "train": train or None,
         "by": by,
         "exclude": exclude,
         "top": top,

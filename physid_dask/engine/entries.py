@@ -13,7 +13,7 @@ from physid_dask.engine.gallery import Gallery, text_bytes
 from physid_dask.engine.inputs import ArrayInput, FileInput, Inputs
 from physid_dask.engine.request import Request
 from physid_dask.engine.runner import Runner
-from physid_dask.engine.scores import ScorePlan, make_scores
+from physid_dask.engine.scores import ScorePlan, check_symmetry, make_scores
 from physid_dask.engine.templates import TemplatePlan, template_key
 from physid_dask.evaluation.fusion import Fusion
 from physid_dask.methods.base import Comparer, Method
@@ -130,6 +130,8 @@ class MethodEntry(Entry):
 
     def make_scores(self, runner: Runner) -> dict[str, Any]:
         """Returns what the summary should say beside the rates."""
+        if self.new_pairs:
+            check_symmetry(self.scores, runner)
         make_scores(self.scores, runner)
         return {}
 

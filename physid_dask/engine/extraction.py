@@ -69,7 +69,8 @@ def fit(requests: list[tuple[Method, list[Sample], list[str]]]) -> dict[str, np.
     try:
         return checked_arrays(method.fit(samples, subjects), f"{method.name}.fit")
     except SampleError as error:
-        raise InputError(f"{method.name} cannot be fitted, because of a training sample: {error}") from error
+        (sample, *_) = getattr(error, "__notes__", ["a training sample"])
+        raise InputError(f"{method.name} cannot be fitted, because of {sample}: {error}") from error
 
 
 @dataclass

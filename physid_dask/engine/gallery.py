@@ -79,7 +79,7 @@ class Gallery:
         arrival = np.fromiter(
             (position.get(name, len(earlier)) for name in manifest.ids), np.int64, len(manifest)
         )
-        self.knows_a_stored_id = bool((arrival < len(earlier)).any())
+        self.stored_ids_kept = int((arrival < len(earlier)).sum())
         self.rows = np.argsort(arrival, kind="stable")
         """The manifest's row at each position."""
         self.columns = {

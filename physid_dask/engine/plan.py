@@ -57,7 +57,7 @@ class Plan:
         if (
             record.methods
             and self.workspace.group_is_whole("samples")
-            and not (self.gallery.knows_a_stored_id or renamed)
+            and not (self.gallery.stored_ids_kept or renamed)
         ):
             raise InputError(
                 f"{root} holds the results of {record.samples:,} other samples (from {record.data}), "
@@ -111,6 +111,19 @@ class Plan:
                 lines.append(
                     f"{name} is not part of this job, and covers only the first {covered:,} samples."
                 )
+        stored = self.workspace.record
+        if gone := stored.samples - self.gallery.stored_ids_kept:
+            lines.append(f"{gone:,} stored ids are not in the data, and will leave the store.")
+        planned = {entry.name: entry.scores.layout for entry in self.entries}
+        for name, record in stored.methods.items():
+            if name not in self.bystanders and name not in planned:
+                lines.append(f"{name} will be deleted.")
+            elif unkept := [
+                array for array in record.scores if array not in planned.get(name, record.scores)
+            ]:
+                lines.append(f"{name}: the stored {', '.join(unkept)} will be deleted.")
+        if unknown := set(self.request.drop) - set(map(family_of, stored.methods)):
+            lines.append(f"The store holds no {some_of(sorted(unknown))} to drop.")
         if self.workspace.damaged:
             lines.append(f"Repairing {len(self.workspace.damaged):,} damaged files.")
         return lines

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from physid_dask.engine.rows import Loaded
+from physid_dask.engine.rows import Loaded, TemplateRows
 from physid_dask.errors import InputError
-from physid_dask.kernels.devices import GPU_THREADS, Array, Device, gpu_bytes, module_for
+from physid_dask.kernels.devices import GPU_THREADS, Array, Device, gpu_bytes, module_for, to_host
 from physid_dask.kernels.turns import Best, opposites
 from physid_dask.methods.base import Comparer
 
@@ -79,4 +79,14 @@ class Scorer:
         return min(
             math.isqrt(room // (40 + 200 * len(self.rotations) * holds_rotations)),
             room // (8 * sample_bytes) + 1,
+        )
+
+
+def confirm_symmetric(scorer: Scorer, batch: list[TemplateRows]) -> None:
+    loaded = batch[0].fetch(scorer.device)
+    best = to_host(scorer.best(loaded, loaded).score)
+    rounding = 1e-4 * np.abs(best[np.isfinite(best)]).max(initial=0)
+    if not np.allclose(best, best.T, rtol=1e-3, atol=rounding, equal_nan=True):
+        raise InputError(
+            f"method {scorer.method.name} says that it is symmetric, but swapping a pair changes its score"
         )

@@ -1,6 +1,7 @@
 """The score stage: what to keep, which chunks stand, and which pairs must be computed."""
 
 import math
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import product
 
@@ -9,7 +10,7 @@ import numpy as np
 from physid_dask.digest import digest
 from physid_dask.engine.axes import ABSENT, SampleAxis
 from physid_dask.engine.runner import Runner
-from physid_dask.engine.scorer import Scorer, checked_rotations
+from physid_dask.engine.scorer import Scorer, checked_rotations, confirm_symmetric
 from physid_dask.engine.templates import TemplatePlan
 from physid_dask.engine.tiles import BEST, BEST_ROTATION, SCORE, Side, Tile, content_order, score_tiles
 from physid_dask.kernels.devices import Device
@@ -20,6 +21,7 @@ from physid_dask.store.record import Keep, Kept, MethodRecord
 from physid_dask.store.workspace import Workspace
 
 AUTO_ROTATION_BYTES = 2 * 10**9
+SYMMETRY_SAMPLES = 6
 CHUNK_BYTES = 16 * 2**20
 STRIPE_BYTES = 64 * 2**20
 """The most template bytes on one side of a tile."""
@@ -45,6 +47,13 @@ class ScorePlan:
         self.scorer = Scorer(method, checked_rotations(method, templates.shapes), device)
         self.key, self.group = digest(templates.key, compare_digest(method)), f"{method.label}/scores"
         self.mirrored = method.symmetric and np.array_equal(probes.positions, references.positions)
+        if self.mirrored:
+            # A tile and its mirror image are made together, so a sample counts as stored only on both axes.
+            on_both = (probes.stored_at != ABSENT) & (references.stored_at != ABSENT)
+            self.probes, self.references = (
+                replace(axis, stored_at=np.where(on_both, axis.stored_at, ABSENT))
+                for axis in (probes, references)
+            )
         record = workspace.record.methods.get(method.label)
         self.keep, self.keep_was_chosen = self._decide(keep, record)
 
@@ -70,6 +79,8 @@ class ScorePlan:
             np.array([same_size and axis.is_in_place(stripe, self.size) for stripe in stripes])
             for axis, stripes in self._sides
         ]
+        if self.mirrored:
+            self._in_place = [self._in_place[0] & self._in_place[1]] * 2
 
     @property
     def _sides(self) -> list[tuple[SampleAxis, list[slice]]]:
@@ -148,16 +159,13 @@ class ScorePlan:
 
     def tiles(self) -> list[tuple[Tile, int]]:
         """The tiles still to make, each with the number of pairs that it computes."""
-        sides = [
-            [self._side(axis, stripe) for stripe in stripes]
-            for axis, stripes in self._sides[: 2 - self.mirrored]
-        ]
+        sides = [[self._side(axis, stripe) for stripe in stripes] for axis, stripes in self._sides]
         tiles = []
         for row, column in in_squares(list(self.chunks)):
             target, mirror = self.chunks[row, column], self.chunks[column, row] if self.mirrored else None
             if (mirror and row > column) or all(map(self._workspace.is_whole, (target, mirror or target))):
                 continue
-            probes, references = sides[0][row], sides[-1][column]
+            probes, references = sides[0][row], sides[1][column]
             tile = Tile(target, mirror, probes, references, self._stored_for(probes, references))
             positions = (
                 self.probes.positions[self.row_stripes[row]],
@@ -189,6 +197,16 @@ class ScorePlan:
 def in_squares(cells: list[tuple[int, int]]) -> list[tuple[int, int]]:
     """Cells in an order that keeps neighbours together, so that a task needs few stripes of templates."""
     return sorted(cells, key=lambda cell: (cell[0] // 8, cell[1] // 8, cell))
+
+
+def check_symmetry(plan: ScorePlan, runner: Runner) -> None:
+    """A user's method that wrongly says it is symmetric would have half its scores made up."""
+    method = plan.scorer.method
+    if method.symmetric and not is_built_in(type(method)):
+        some = plan.templates.rows(plan.probes.positions[:SYMMETRY_SAMPLES])
+        runner.begin(f"trying {method.label}", 1, "blocks")
+        for _ in runner.map(partial(confirm_symmetric, plan.scorer), [some], [1]):
+            pass
 
 
 def make_scores(plan: ScorePlan, runner: Runner) -> None:

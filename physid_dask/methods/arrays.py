@@ -15,6 +15,8 @@ from physid_dask.methods.bitcode import BitCodeComparer
 
 MOST_BITS = 2**24
 """In a code. Up to here float32 holds every count, so a score is a correctly rounded quotient."""
+LARGEST_VALUE = np.float64(1e15)
+"""In a vector. Beyond it, squares could overflow float32."""
 
 
 class Codes(BitCodeComparer, ArrayMethod):
@@ -101,9 +103,11 @@ class Vectors(ArrayMethod):
     def failures(self, rows: Mapping[str, np.ndarray]) -> np.ndarray:
         values = rows["file"].reshape(len(rows["file"]), -1)
         usable = (
-            (np.abs(values) <= np.finfo(np.float32).max).all(axis=1) if values.dtype.kind == "f" else True
+            (np.abs(values) <= LARGEST_VALUE).all(axis=1)
+            if values.dtype.kind == "f"
+            else np.ones(len(values), bool)
         )
-        return np.where(np.broadcast_to(usable, len(values)), "", "the vector holds NaN or infinity")
+        return np.where(usable, "", f"the vector holds NaN, or a value beyond {LARGEST_VALUE:g}")
 
     def rotations(self, shapes: Mapping[str, tuple[int, ...]]) -> np.ndarray:
         if self.metric != "circular":

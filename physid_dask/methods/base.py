@@ -52,7 +52,15 @@ class Comparer(BaseModel, ABC):
         cls.source_digest = ""
         if not cls.__module__.startswith("physid_dask."):
             with suppress(OSError, TypeError, KeyError):  # typed at a prompt or in a notebook
-                cls.source_digest = digest(inspect.getsource(sys.modules[cls.__module__]))
+                module = sys.modules[cls.__module__]
+                functions = (member for member in vars(cls).values() if inspect.isfunction(member))
+                origins = {
+                    function.__code__.co_filename
+                    for function in functions
+                    if function.__module__ == cls.__module__
+                }
+                if origins <= {inspect.getfile(module)}:
+                    cls.source_digest = digest(inspect.getsource(module))
 
     @property
     def fitted(self) -> Mapping[str, np.ndarray]:

@@ -35,6 +35,10 @@ def find_class(name: str) -> type[Comparer]:
     if target is None:
         raise InputError(f"unknown method {name!r}; there are {', '.join(known_methods())}, and module:Class")
     module, _, attribute = target.partition(":")
+    if module.endswith(".py"):
+        raise InputError(
+            f"name a method by its module, without .py: {module.removesuffix('.py')}:{attribute}"
+        )
     if ":" in name and os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     try:
@@ -66,13 +70,16 @@ def code_digest(cls: type[Comparer]) -> str:
     bases = [base for base in cls.__mro__ if issubclass(base, Comparer)]
     versions = [base.version for base in bases if base is cls or is_built_in(base)]
     theirs = [base for base in bases if not base.__module__.startswith("physid_dask.")]
-    return digest(cls.name, versions, *(base.source_digest or _pickled_functions(base) for base in theirs))
+    return digest(cls.name, versions, *(base.source_digest or _pickled_members(base) for base in theirs))
 
 
-def _pickled_functions(cls: type) -> bytes:
+def _pickled_members(cls: type) -> bytes:
+    """For a class without a source file. Pickling takes in the globals that its functions use."""
     import cloudpickle
 
-    return bytes(cloudpickle.dumps([member for member in vars(cls).values() if inspect.isfunction(member)]))
+    ours = re.compile(r"_abc_|__pydantic|__(signature|private_attributes|class_vars|firstlineno)__|model_")
+    members = {name: member for name, member in vars(cls).items() if not ours.match(name)}
+    return bytes(cloudpickle.dumps(members))
 
 
 def template_digest(method: Comparer) -> str:

@@ -23,6 +23,10 @@ def report_path(root: str) -> str:
     return f"{root.removesuffix('.zarr')}.report.html"
 
 
+def is_report(path: str) -> bool:
+    return files.is_file(path) and b"physid report</title>" in files.read(path)
+
+
 def write_report(store: str | os.PathLike[str], out: str | os.PathLike[str] | None = None) -> str:
     """Write a finished store's report, by default beside it, and return the path."""
     root = files.resolve(store)

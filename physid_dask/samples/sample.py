@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from physid_dask import files
+from physid_dask.errors import SampleError
 
 if TYPE_CHECKING:
     from physid_dask.samples.photo import Photo
@@ -30,7 +31,11 @@ class Sample:
         """The upright photo, shrunk if need be so that its longer side is at most `longest`."""
         from physid_dask.samples.photo import decode_photo
 
-        return decode_photo(self.read(), longest)
+        try:
+            return decode_photo(self.read(), longest)
+        except SampleError as error:
+            error.add_note(self.path)
+            raise
 
     def shared(self, step: Callable[..., T], *arguments: Hashable) -> T:
         """`step(self, *arguments)`, computed once for all the methods of a job. Treat it as read-only."""

@@ -117,6 +117,7 @@ class ChunkSet(NamedTuple):
         return read_chunk(f"{self.root}/{self.name(array)}", layout.shape(*self.size), layout.dtype)
 
     def write(self, arrays: Mapping[str, np.ndarray]) -> None:
+        assert self.key is not None, "published chunks change only by a commit"
         for name, layout in self.layout.items():
             assert arrays[name].shape == layout.shape(*self.size)
             write_chunk(f"{self.root}/{self.name(name)}", arrays[name])

@@ -2,10 +2,11 @@
 
 import warnings
 
-from physid_dask.errors import InputError
+from physid_dask import files
+from physid_dask.errors import InputError, JobError
 from physid_dask.store.commit import has_journal
 from physid_dask.store.lock import job_state
-from physid_dask.store.record import Record, read_record
+from physid_dask.store.record import METADATA, Record, read_record
 
 
 def finished_record(root: str) -> Record:
@@ -21,3 +22,25 @@ def finished_record(root: str) -> Record:
             stacklevel=3,
         )
     return record
+
+
+class Snapshot:
+    """Lets a lazy reader make sure that what it has read belongs to the results that it opened."""
+
+    def __init__(self, root: str, record: Record) -> None:
+        self._root, self._opened, self._accepted = root, _contents(record), b""
+
+    def confirm(self) -> None:
+        if not has_journal(self._root):
+            now = files.read(f"{self._root}/{METADATA}")
+            if now == self._accepted or _contents(read_record(self._root)).items() >= self._opened.items():
+                self._accepted = now
+                return
+        raise JobError(f"a job has changed {self._root} since it was opened; open it again")
+
+
+def _contents(record: Record) -> dict[str, str]:
+    names = {"template_key", "score_key", "metrics_key", "labels_key", "axes", "scores", "score_chunk"}
+    return {name: method.model_dump_json(include=names) for name, method in record.methods.items()} | {
+        "": str(record.samples)
+    }

@@ -1,7 +1,7 @@
 """Writing zarr metadata and the small arrays, and reading them back strictly."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,10 +68,17 @@ class Groups:
 class StrictStore(WrapperStore[Any]):
     """Every chunk is written, so one that is absent has been lost and must not read as a fill value."""
 
+    def __init__(self, store: Any, after_chunk: Callable[[], None] | None = None) -> None:
+        super().__init__(store)
+        self._after_chunk = after_chunk
+
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
         value = await self._store.get(key, prototype, byte_range)
-        if value is None and re.search(r"/c(/\d+)*$", key):
-            raise DamagedError(key)
+        if re.search(r"/c(/\d+)*$", key):
+            if self._after_chunk:
+                self._after_chunk()
+            if value is None:
+                raise DamagedError(key)
         return value
 
 

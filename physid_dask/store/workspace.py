@@ -2,6 +2,7 @@
 
 import errno
 import io
+import os
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -20,8 +21,8 @@ from physid_dask.store.record import METADATA, Record, read_record
 
 def is_vacant(root: str) -> bool:
     """Whether a store can be started here. Anything but a store or an empty folder is an error."""
-    if files.is_file(root):
-        raise InputError(f"{root} is a file, not a physid store")
+    if files.is_file(root) or (os.path.islink(root) and not files.exists(root)):
+        raise InputError(f"{root} is a file or a broken link, not a physid store")
     if all(name.endswith(files.PARTIAL) for name in files.names_in(root)):
         return True
     read_record(root)

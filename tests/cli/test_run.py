@@ -82,6 +82,20 @@ def test_a_job_file_is_relative_to_itself_and_can_be_overridden(call, tmp_path):
     assert plain(tmp_path / "données/run.zarr", "codes/scores").sizes["rotation"] == 5
 
 
+def test_a_report_replaces_only_a_report_and_never_goes_stale(call, tmp_path):
+    page = tmp_path / "run.report.html"
+    page.write_text("my notes")
+    assert "is not a physid report" in call("run", *GALLERY.command(tmp_path)).stderr
+    page.unlink()
+    call("run", *GALLERY.command(tmp_path, "--probes", "session=1", "--probes", "session=2"))
+    assert set(plain("run.zarr", "codes/scores").probe_session.values) == {1, 2}
+    assert (
+        "4 stored ids are not in the data"
+        in call("run", *GALLERY[4:].command(tmp_path, "--no-report")).stderr
+    )
+    assert not page.exists()
+
+
 def test_a_dry_run_writes_nothing_and_knows_what_is_stored(call, tmp_path):
     command = ["run", *GALLERY.command(tmp_path, "--dry-run", "--json")]
     cost = json.loads(call(*command).stdout)

@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -55,6 +56,51 @@ def test_a_change(folder, gallery, settings, templates, pairs):
         {path.relative_to(store) for path in Path(store).rglob("*")} for store in (result.store, fresh)
     ]
     assert listings[0] == listings[1]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_sequence_of_samples_roles_and_keeps_gives_the_right_scores(tmp_path, seed):
+    random, expected = np.random.default_rng(seed), GALLERY.scores()
+    rows = np.arange(24)
+    for step in range(6):
+        rows = np.concatenate(
+            [
+                rows[random.random(len(rows)) > random.choice([0, 0, 0.1])],
+                24 + 3 * step + np.arange(random.choice([0, 3])),
+            ]
+        )
+        selections = [None, "session=1", "session=1,2", "session=2,3"]
+        roles = dict(
+            zip(
+                ("probes", "references"),
+                random.choice(selections, 2) if step % 2 == seed % 2 else (None, None),
+                strict=True,
+            )
+        )
+        result = GALLERY[rows].run(tmp_path, keep=random.choice(["rotations", "rotations", "best"]), **roles)
+        scores = plain(result.store, "codes/scores")
+        cells = np.ix_(
+            range(5), *([int(name) for name in scores[axis].values] for axis in ("probe", "reference"))
+        )
+        np.testing.assert_array_equal(scores.best, np.fmin.reduce(expected[cells]))
+        np.testing.assert_array_equal(scores.get("score", expected[cells]), expected[cells])
+
+
+def test_widening_the_references_to_all_samples(tmp_path):
+    FIRST.run(tmp_path, references="session=1")
+    assert_same_results(FIRST.run(tmp_path).store, FIRST.run(tmp_path / "fresh").store)
+
+
+def test_a_tree_opened_before_a_change_refuses_to_read(folder):
+    scores = pid.open(folder / "run.zarr")["codes/scores"]
+    FIRST.run(folder)
+    assert scores.best.where(scores.probe != scores.reference).idxmin("reference").values[0] in FIRST.ids
+    assert scores.probe_subject.where(scores.probe_session == 1, drop=True).size == np.sum(
+        FIRST.sessions == 1
+    )
+    FIRST[1:].run(folder)
+    with pytest.raises(pid.JobError, match="open it again"):
+        scores.best.sel(probe="001", reference="002").compute()
 
 
 def test_growth_appends_and_leaves_whole_chunks_alone(folder):
@@ -149,6 +195,29 @@ def test_an_asymmetric_method_counts_both_directions(tmp_path):
             result.methods["Excess"], reference.evaluation(best, np.arange(20) // 2, symmetric=False)[0]
         )
     np.testing.assert_array_equal(plain(result.store, "Excess/scores").best, best)
+
+
+def test_a_false_claim_of_symmetry_is_refused(tmp_path):
+    class Claiming(Excess):
+        symmetric = True
+
+    with pytest.raises(pid.InputError, match="says that it is symmetric"):
+        run(write_samples(tmp_path)[0], Claiming)
+
+
+def test_a_class_without_a_source_file_is_keyed_on_its_members(tmp_path):
+    manifest, computed = write_samples(tmp_path, 4)[0], []
+    cell = """
+class Typed(Numbers):
+    GAIN: ClassVar[int] = {}
+    @staticmethod
+    def gather(values): return values.{}(axis=2)
+    def compare(self, a, b): return self.GAIN * self.gather(abs(a["values"][:, None] - b["values"]))
+"""
+    for edit in [(1, "sum"), (1, "sum"), (1, "max"), (2, "max")]:
+        exec(cell.format(*edit), names := {"__name__": "__main__", "Numbers": Numbers, "ClassVar": ClassVar})
+        computed.append(run(manifest, names["Typed"]).computed["pairs"])
+    assert computed == [6, 0, 6, 6]
 
 
 def test_failed_samples_are_listed_and_rejected(tmp_path):
