@@ -133,6 +133,7 @@ def _spawning() -> Iterator[None]:
         for name in {
             "PYTHONHASHSEED",
             "PYTHONWARNINGS",
+            "__DASK_PARENT_PID",
             *dask.config.get("distributed.nanny.pre-spawn-environ"),
         }:
             os.environ.pop(name, None)

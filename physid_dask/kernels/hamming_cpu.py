@@ -43,8 +43,8 @@ NOTHING = 0x80
 """An index for which a shuffle gives zero."""
 FIRSTS = np.uint64(0x000F_000F_000F_000F)
 TILES_IN_CACHE = 32
-NO_SCORE = np.float32(2)
-"""Stands for NaN until the best shift is found, since it compares as worse than any score."""
+NO_SCORE = np.float32(np.nan).view(np.int32)
+"""Scores are compared as int32: a count, or the bits of a share. Those of NaN are worse than any."""
 
 _bit_counts = np.bitwise_count(np.arange(16)).astype(np.int64)
 _halves = (
@@ -85,11 +85,14 @@ def _pinned(builder: Any, value: Any) -> Any:
 
 
 @intrinsic
-def _tile(_context: Any, probes: Any, references: Any, runs: Any, sums: Any) -> Any:
-    """Add the look-ups of `runs` x RUN places to int32 `sums` (GROUP x LANES). Takes addresses."""
+def _tile(_context: Any, probes: Any, references: Any, runs: Any, sums: Any, onto: Any) -> Any:
+    """Add the look-ups of `runs` x RUN places to int32 `sums` (GROUP x LANES), or unless `onto` to zero.
+
+    It takes addresses.
+    """
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        probes, references, _, sums = (builder.inttoptr(value, BYTE.as_pointer()) for value in arguments)
+        probes, references, _, sums = (builder.inttoptr(value, BYTE.as_pointer()) for value in arguments[:4])
         constant = cgutils.global_constant(builder, "pair_tables", cgutils.make_bytearray(PAIR_TABLES))
         constant.align = 64
         tables = builder.bitcast(constant, BYTE.as_pointer())
@@ -106,7 +109,7 @@ def _tile(_context: Any, probes: Any, references: Any, runs: Any, sums: Any) -> 
             )
 
         def add_to(total: Any, value: Any) -> None:
-            builder.store(builder.add(builder.load(total, align=1), value), total, align=1)
+            builder.store(builder.add(builder.load(total), value), total)
 
         with cgutils.for_range(builder, arguments[2]) as run:
             running: dict[tuple[int, int], Any] = {}
@@ -131,6 +134,7 @@ def _tile(_context: Any, probes: Any, references: Any, runs: Any, sums: Any) -> 
                 add_to(upper[cell], shorts_down(running[cell]))
 
         wide = ir.VectorType(INT, VECTOR_BYTES)
+        kept = builder.select(arguments[4], wide([-1] * wide.count), wide(None))
         for table, vector in cells:
             # Every other byte of `upper` also took in the lower half of its neighbour.
             mixed = builder.load(upper[table, vector])
@@ -139,12 +143,11 @@ def _tile(_context: Any, probes: Any, references: Any, runs: Any, sums: Any) -> 
             )
             second = builder.sub(mixed, shorts_down(first, 0x00F0))
             for probe, total in ((2 * table, first), (2 * table + 1, second)):
-                add_to(
-                    _at(builder, sums, 4 * (probe * LANES + vector * VECTOR_BYTES), wide),
-                    builder.zext(total, wide),
-                )
+                target = _at(builder, sums, 4 * (probe * LANES + vector * VECTOR_BYTES), wide)
+                before = builder.and_(builder.load(target, align=1), kept)
+                builder.store(builder.add(before, builder.zext(total, wide)), target, align=1)
 
-    return types.void(types.int64, types.int64, types.int64, types.int64), generate
+    return types.void(*[types.int64] * 4, types.boolean), generate
 
 
 @kernel
@@ -227,7 +230,6 @@ def _panel_for(codes: np.ndarray) -> np.ndarray:
 @kernel
 def _sum_look_ups(offsets: np.ndarray, panel: np.ndarray, rows: int, sums: np.ndarray) -> None:
     """Fill `sums` (group x shift x GROUP x LANES). A piece of the panel stays in the first cache."""
-    sums[:] = 0
     steps = sums.shape[1]
     for low in range(0, len(panel), PIECE):
         runs = min(PIECE, len(panel) - low) // RUN
@@ -239,24 +241,33 @@ def _sum_look_ups(offsets: np.ndarray, panel: np.ndarray, rows: int, sums: np.nd
                     np.int64(panel.ctypes.data) + low * LANES,
                     runs,
                     np.int64(sums.ctypes.data) + (group * steps + step) * GROUP * LANES * 4,
+                    low > 0,
                 )
 
 
 @kernel
-def _keep_best(scores: np.ndarray, best: np.ndarray, turns: np.ndarray) -> None:
-    """Reduce `scores` (shift x LANES) into `best` and the first and last `turns`, smallest shift first."""
+def _keep_best(scores: np.ndarray, best: np.ndarray, where: np.ndarray) -> None:
+    """Reduce `scores` (shift x LANES). `where` is four times the smallest shift that gives `best`,
+    plus one if it does so downwards and two if upwards."""
     middle = np.uint64(len(scores) // 2)
     for lane in range(len(best)):
-        best[lane], turns[lane], turns[LANES + lane] = scores[middle, lane], middle, middle
-    for size in range(np.uint64(1), middle + np.uint64(1)):
-        low, high = np.int32(middle - size), np.int32(middle + size)
+        best[lane], where[lane] = scores[middle, lane], NO_SCORE
+    for step in range(len(scores)):
         for lane in range(len(best)):
-            below, above, so_far = scores[middle - size, lane], scores[middle + size, lane], best[lane]
-            lowest = below if below < above else above
-            first, last = turns[lane], turns[LANES + lane]
-            turns[lane] = (low if below == lowest else high) if lowest < so_far else first
-            turns[LANES + lane] = (high if above == lowest else low) if lowest < so_far else last
-            best[lane] = lowest if lowest < so_far else so_far
+            best[lane] = min(best[lane], scores[step, lane])
+    for size in range(middle + np.uint64(1)):
+        for lane in range(len(best)):
+            sides = (scores[middle - size, lane] == best[lane]) + 2 * (
+                scores[middle + size, lane] == best[lane]
+            )
+            where[lane] = min(where[lane], np.int32(4 * np.int32(size) + sides if sides else NO_SCORE))
+
+
+@kernel
+def _distance(score: np.int32, bits: int, masked: bool) -> np.float32:
+    if masked:
+        return np.int32(score).view(np.float32)
+    return np.float32(score) / np.float32(bits)
 
 
 @kernel
@@ -283,8 +294,8 @@ def _score(
         _aligned(2 * batch * steps * GROUP * LANES * 4).view(np.int32).reshape(2, batch, steps, GROUP, LANES)
     )
     sums, mask_sums = both[0], both[1]
-    scores, valid_here = np.empty((steps, LANES), np.float32), np.zeros(LANES, np.int32)
-    best, best_turns = np.empty(LANES, np.float32), np.empty(2 * LANES, np.int32)
+    scores, valid_here = np.empty((steps, LANES), np.int32), np.zeros(LANES, np.int32)
+    best, where = np.empty(LANES, np.int32), np.empty(LANES, np.int32)
     groups, fewest = -(-len(probes) // GROUP), np.int32(-(-bits // 10))
     # No slices below: each would cost an atomic reference count, as much as the loop over it.
     for left in range(0, len(references), LANES):
@@ -309,24 +320,24 @@ def _score(
                             differ = np.int32(2 * sums[group, step, member, lane] + parity[lane] - own - lone)
                             valid = np.int32(own_valid + valid_here[lane] - lone)
                             share = np.float32(differ) / np.float32(valid)  # both are doubled
-                            scores[step, lane] = share if valid >= 2 * fewest else NO_SCORE
+                            scores[step, lane] = (
+                                np.float32(share).view(np.int32) if valid >= 2 * fewest else NO_SCORE
+                            )
                     else:
                         for lane in range(width):
-                            differ = np.int32(2 * sums[group, step, member, lane] + parity[lane] - own)
-                            scores[step, lane] = np.float32(differ) / np.float32(bits)
+                            scores[step, lane] = 2 * sums[group, step, member, lane] + parity[lane] - own
                 if len(turns):
-                    _keep_best(scores, best, best_turns)
+                    _keep_best(scores, best, where)
                     for lane in range(width):
-                        at = np.uint64(left + lane)
-                        out[0, probe, at] = best[lane] if best[lane] < NO_SCORE else np.float32(np.nan)
-                        turns[0, probe, at], turns[1, probe, at] = best_turns[lane], best_turns[LANES + lane]
+                        at, size = np.uint64(left + lane), where[lane] >> 2
+                        out[0, probe, at] = _distance(best[lane], bits, mask_rows > 0)
+                        turns[0, probe, at] = shifts - size if where[lane] & 1 else shifts + size
+                        turns[1, probe, at] = shifts + size if where[lane] & 2 else shifts - size
                 else:
                     for step in range(steps):
                         for lane in range(width):
-                            score = scores[step, lane]
-                            out[step, probe, np.uint64(left + lane)] = (
-                                score if score < NO_SCORE else np.float32(np.nan)
-                            )
+                            score = _distance(scores[step, lane], bits, mask_rows > 0)
+                            out[step, probe, np.uint64(left + lane)] = score
 
 
 def _run(
