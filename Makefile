@@ -1,15 +1,17 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PYTEST_ARGS ?=
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test test-extended lint benchmarks
 
 demo: $(VENV)/.installed
 	$(BIN)/physid demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -q -n auto --dist worksteal $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -q -n auto --dist worksteal -m 'not extended'
+
+test-extended: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -q -n auto --dist worksteal -m extended
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

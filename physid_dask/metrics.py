@@ -27,7 +27,7 @@ __all__ = [
     "verification",
 ]
 
-BLOCK = 2**20
+BLOCK = 2**19
 Scores = tuple[Any, Any]
 """Genuine and impostor."""
 

@@ -15,10 +15,12 @@ from physid_dask.engine.request import Request
 from physid_dask.engine.runner import Runner
 from physid_dask.engine.scores import ScorePlan, check_symmetry, make_scores
 from physid_dask.engine.templates import TemplatePlan, template_key
+from physid_dask.errors import InputError
 from physid_dask.evaluation.fusion import Fusion
 from physid_dask.methods.base import Comparer, Method
 from physid_dask.store.workspace import Workspace
 
+MOST_GENUINE = 200_000_000
 KEPT = {
     "rotations": "every rotation",
     "best": "the best rotation only",
@@ -40,6 +42,11 @@ class Entry:
         workspace: Workspace,
     ) -> None:
         self.name, self.axes, self.labels = name, axes, gallery.labels(symmetric)
+        if (cells := self.labels.same_subject_cells()) > MOST_GENUINE:
+            raise InputError(
+                f"the subjects are so large that {cells:,} comparisons are genuine. They are held in memory, "
+                f"and the limit is {MOST_GENUINE:,}: check the subject column, or narrow --probes"
+            )
         self.metrics_key = digest(
             [score_key, top, gallery.by, gallery.groups, [axis.record.digest for axis in axes.values()]],
             text_bytes(gallery.columns["subject"]),

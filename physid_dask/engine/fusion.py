@@ -136,10 +136,7 @@ class FusedScores:
         self, stripes: list[FusedStripe], shared: dict[str, Any], runner: Runner
     ) -> dict[str, np.ndarray]:
         labels, fusion = self._labels, self.fusion
-        probes, references = (
-            np.bincount(labels.subject, role) for role in (labels.is_probe, labels.is_reference)
-        )
-        totals = np.array([probes @ references, len(self.probes) * len(self.references)])
+        totals = np.array([labels.same_subject_cells(), len(self.probes) * len(self.references)])
         draws = {
             "draws": np.random.default_rng(0).integers(0, 2**32, len(labels.subject), np.uint32),
             "draw_limits": (np.minimum(MOST_EXAMPLES / np.maximum(totals, 1), 1) * (2**32 - 1)).astype(

@@ -11,6 +11,7 @@ from physid_dask.engine.axes import ABSENT
 from physid_dask.engine.rows import Loaded, TemplateRows, by_chunk
 from physid_dask.engine.scorer import Scorer
 from physid_dask.kernels.devices import own_stream, to_host
+from physid_dask.kernels.transposing import transposed
 from physid_dask.kernels.turns import Best, best_turn, opposites
 from physid_dask.store.chunks import ChunkSet
 
@@ -76,9 +77,12 @@ def _write_mirror(scorer: Scorer, tile: Tile, arrays: Arrays) -> None:
 
 def _mirrored(scorer: Scorer, arrays: Arrays) -> Arrays:
     opposite = opposites(scorer.rotations).astype(np.int16)
-    mirrored = {BEST: arrays[BEST].T, BEST_ROTATION: opposite.take(arrays[BEST_ROTATION].T)}
+    mirrored = {
+        BEST: transposed(arrays[BEST]),
+        BEST_ROTATION: opposite.take(transposed(arrays[BEST_ROTATION])),
+    }
     if SCORE in arrays:
-        mirrored[SCORE] = arrays[SCORE][opposite].transpose(0, 2, 1)
+        mirrored[SCORE] = transposed(arrays[SCORE][opposite])
     return mirrored
 
 

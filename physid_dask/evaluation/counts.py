@@ -8,6 +8,8 @@ import numpy as np
 from physid_dask.evaluation.histogram import Histogram
 from physid_dask.kernels.devices import Array, module_of, on_gpu, to_host
 
+CACHED_SCORES = 2**15
+
 
 class Moments(NamedTuple):
     """Of the scored pairs. `squares` is the sum of squared deviations from the mean."""
@@ -17,12 +19,17 @@ class Moments(NamedTuple):
     squares: float = 0.0
 
     @staticmethod
-    def of(scores: Array) -> "Moments":
+    def of_sorted(scores: Array) -> "Moments":
         if not len(scores):
             return Moments()
-        deviations = scores.astype(np.float64)
-        deviations -= (mean := deviations.mean())
-        return Moments(len(scores), float(mean), float(deviations @ deviations))
+        # About the median, which is near enough to the mean that no digits cancel.
+        xp, size, median = module_of(scores), len(scores), float(scores[len(scores) // 2])
+        total = squares = 0.0
+        step = size if on_gpu(scores) else CACHED_SCORES
+        for start in range(0, size, step):
+            deviations = xp.subtract(scores[start : start + step], median, dtype=np.float64)
+            total, squares = total + float(deviations.sum()), squares + float(deviations @ deviations)
+        return Moments(size, median + total / size, max(squares - total**2 / size, 0))
 
     def joined(self, other: "Moments") -> "Moments":
         size, gap = self.size + other.size, other.mean - self.mean
@@ -91,10 +98,14 @@ class Counter:
         xp = self._xp
         ordered, self._waiting, self._waiting_size = _sorted(self._waiting, self._thresholds.dtype), [], 0
         ordered = ordered[: int(xp.searchsorted(ordered, xp.asarray([np.inf], ordered.dtype))[0])]
-        self._below += xp.searchsorted(ordered, self._thresholds, "left")
-        self._up_to += xp.searchsorted(ordered, self._thresholds, "right")
+        below = xp.searchsorted(ordered, self._thresholds, "left")
+        self._below += below
+        if len(ordered):
+            tied = ordered[xp.minimum(below, len(ordered) - 1)] == self._thresholds
+            below[tied] = xp.searchsorted(ordered, self._thresholds[tied], "right")
+        self._up_to += below
         self._histogram += Histogram.of_sorted(ordered)
-        self._moments = self._moments.joined(Moments.of(ordered))
+        self._moments = self._moments.joined(Moments.of_sorted(ordered))
 
     def counts(self) -> Counts:
         self._count_waiting()

@@ -64,6 +64,11 @@ class Labels:
         """The sets of references that probes are ranked in: all of them first, then each group."""
         return [EVERY, *self.groups(self.is_reference)]
 
+    def same_subject_cells(self) -> int:
+        """In the whole matrix of probes and references."""
+        probes, references = (np.bincount(self.subject, role) for role in (self.is_probe, self.is_reference))
+        return int(probes @ references)
+
     def within(self, samples: np.ndarray, group: int) -> np.ndarray:
         return np.ones(samples.shape, bool) if group == EVERY else self.group[samples] == group
 

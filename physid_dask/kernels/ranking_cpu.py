@@ -3,6 +3,7 @@
 import numpy as np
 
 from physid_dask.kernels.target import kernel
+from physid_dask.kernels.transposing import transposed
 
 SPAN = 32
 """Scores tested at once. Few of them matter to a probe, so most spans end with that test."""
@@ -78,6 +79,8 @@ def _rank(
 
 
 def rank_block(scores: np.ndarray, *rest: object) -> None:
+    if not scores.flags.c_contiguous:
+        scores = transposed(scores.T)
     _rank(np.require(scores, requirements=["C", "W"]), *rest)
 
 

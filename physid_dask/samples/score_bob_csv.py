@@ -11,10 +11,11 @@ import pyarrow.csv
 from physid_dask import files
 from physid_dask.errors import InputError
 from physid_dask.samples.score_cells import as_scores, numbered, probe_numbers
-from physid_dask.samples.score_text import BYTES_AT_ONCE, numbered_rows, top_lines
+from physid_dask.samples.score_text import numbered_rows, top_lines
 from physid_dask.samples.scores import Scores
 from physid_dask.samples.table import column_name, find_header, line_error
 
+BLOCK_BYTES = 2**23
 BOB_COLUMNS = ("probe_subject_id", "bio_ref_subject_id", "score")
 BOB_PROBE_NAMES = ("probe_template_id", "probe_key", "probe_reference_id")
 """The first of these that a file has names its probes. They differ between versions of bob."""
@@ -64,10 +65,10 @@ def _parse_csv(source: str, titles: int, delimiter: str, width: int, wanted: dic
     types = dict.fromkeys(wanted, pa.dictionary(pa.int32(), pa.string()))
 
     def parse(score: pa.DataType) -> pa.Table:
-        with files.open_binary(source) as file:
+        with files.open_binary(source) if files.is_remote(source) else pa.OSFile(source) as file:
             return pyarrow.csv.read_csv(
                 file,
-                pyarrow.csv.ReadOptions(skip_rows=titles + 1, column_names=columns, block_size=BYTES_AT_ONCE),
+                pyarrow.csv.ReadOptions(skip_rows=titles + 1, column_names=columns, block_size=BLOCK_BYTES),
                 pyarrow.csv.ParseOptions(
                     delimiter=delimiter,
                     invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",

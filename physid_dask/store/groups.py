@@ -11,7 +11,7 @@ from zarr.storage import FsspecStore, LocalStore, MemoryStore, WrapperStore
 
 from physid_dask import files
 from physid_dask.errors import DamagedError
-from physid_dask.store.chunks import COMPRESSION, TEXT, fill_value
+from physid_dask.store.chunks import TEXT, compression, fill_value
 from physid_dask.store.record import METADATA
 
 Variables = Mapping[str, tuple[Sequence[str], Any]]
@@ -55,7 +55,7 @@ class Groups:
             chunks=chunks,
             dtype=str if dtype == TEXT else dtype,
             fill_value=fill_value(dtype),
-            compressors=[BloscCodec(**COMPRESSION, shuffle="shuffle"), Crc32cCodec()],
+            compressors=[BloscCodec(**compression(dtype)), Crc32cCodec()],
             dimension_names=list(dimensions),
             attributes=attributes,
             config={"write_empty_chunks": True},

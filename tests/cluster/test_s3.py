@@ -15,7 +15,7 @@ from physid_dask.store.workspace import locked
 
 s3fs = pytest.importorskip("s3fs")
 pytest.importorskip("moto.server")
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.extended
 
 DATA, STORE = "s3://bucket/data", "s3://bucket/run[1].zarr"
 

@@ -150,6 +150,12 @@ def test_a_single_sample(tmp_path):
     assert_summary(result.methods["codes"], {"eer": None, "genuine": 0, "impostor": 0})
 
 
+def test_too_many_genuine_pairs_are_refused(tmp_path):
+    gallery = GALLERY[np.zeros(15_000, int)].changed("ids", slice(None), np.arange(15_000))
+    with pytest.raises(pid.InputError, match="225,000,000 comparisons are genuine"):
+        gallery.run(tmp_path, method="codes", keep="none")
+
+
 def test_identical_samples_are_reported(tmp_path):
     gallery = GALLERY.changed("codes", 9, GALLERY.codes[2]).changed("masks", 9, GALLERY.masks[2])
     assert gallery.run(tmp_path).duplicates == [["002", "009"]]

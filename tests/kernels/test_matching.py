@@ -84,6 +84,7 @@ def test_a_pair_is_matched_alike_in_any_block_and_either_way_round():
 
 @pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 processor")
+@pytest.mark.extended
 def test_seeds_without_wide_vectors():
     target = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": ""}
     command = [sys.executable, "-m", "pytest", "-q", f"{__file__}::test_seeds_are_those_of_a_plain_search"]

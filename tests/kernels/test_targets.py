@@ -10,7 +10,7 @@ import pytest
 
 import physid_dask
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.extended
 
 
 def python(*arguments, **environment):
