@@ -15,7 +15,7 @@ from physid_dask.samples.score_text import numbered_rows, top_lines
 from physid_dask.samples.scores import Scores
 from physid_dask.samples.table import column_name, find_header, line_error
 
-BLOCK_BYTES = 2**23
+BYTES_AT_ONCE = 2**23
 BOB_COLUMNS = ("probe_subject_id", "bio_ref_subject_id", "score")
 BOB_PROBE_NAMES = ("probe_template_id", "probe_key", "probe_reference_id")
 """The first of these that a file has names its probes. They differ between versions of bob."""
@@ -68,7 +68,7 @@ def _parse_csv(source: str, titles: int, delimiter: str, width: int, wanted: dic
         with files.open_binary(source) if files.is_remote(source) else pa.OSFile(source) as file:
             return pyarrow.csv.read_csv(
                 file,
-                pyarrow.csv.ReadOptions(skip_rows=titles + 1, column_names=columns, block_size=BLOCK_BYTES),
+                pyarrow.csv.ReadOptions(skip_rows=titles + 1, column_names=columns, block_size=BYTES_AT_ONCE),
                 pyarrow.csv.ParseOptions(
                     delimiter=delimiter,
                     invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
