@@ -38,12 +38,8 @@ class ScorePlan:
         workspace: Workspace,
     ) -> None:
         method = templates.method
-        self.templates, self.probes, self.references, self._workspace = (
-            templates,
-            probes,
-            references,
-            workspace,
-        )
+        self.templates, self._workspace = templates, workspace
+        self.probes, self.references = probes, references
         self.scorer = Scorer(method, checked_rotations(method, templates.shapes), device)
         self.key, self.group = digest(templates.key, compare_digest(method)), f"{method.label}/scores"
         self.mirrored = method.symmetric and np.array_equal(probes.positions, references.positions)

@@ -329,10 +329,11 @@ def _score(
                 if len(turns):
                     _keep_best(scores, best, where)
                     for lane in range(width):
-                        at, size = np.uint64(left + lane), where[lane] >> 2
+                        found = where[lane] if best[lane] < NO_SCORE else 4 * shifts  # as on a GPU
+                        at, size = np.uint64(left + lane), found >> 2
                         out[0, probe, at] = _distance(best[lane], bits, mask_rows > 0)
-                        turns[0, probe, at] = shifts - size if where[lane] & 1 else shifts + size
-                        turns[1, probe, at] = shifts + size if where[lane] & 2 else shifts - size
+                        turns[0, probe, at] = shifts - size if found & 1 else shifts + size
+                        turns[1, probe, at] = shifts + size if found & 2 else shifts - size
                 else:
                     for step in range(steps):
                         for lane in range(width):

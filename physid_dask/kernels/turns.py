@@ -11,7 +11,7 @@ class Best(NamedTuple):
     """The lowest score of each pair, and where it lies on the rotation axis.
 
     The smallest turn wins a tie. Where a turn ties with its opposite, `first` is the lower
-    index and `last` the higher; elsewhere they are equal.
+    index and `last` the higher; elsewhere they are equal. Where the score is NaN they mean nothing.
     """
 
     score: Array

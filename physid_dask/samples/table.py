@@ -58,6 +58,8 @@ def as_numbers(cells: list[str], decimal_comma: bool = False) -> np.ndarray | No
         return np.fromiter(map(int, cells), np.int64, len(cells))
     except (ValueError, OverflowError):
         pass
+    if any(len(cell) > 15 and cell.lstrip("+-").isdigit() for cell in cells):
+        return None  # serial numbers, which float64 would round into one another
     try:
         numbers = np.array([float(cell or "nan") for cell in cells])
     except ValueError:

@@ -60,7 +60,8 @@ def read_chunk(path: str, shape: tuple[int, ...], dtype: str) -> np.ndarray:
     if dtype == TEXT:
         return np.asarray(VLenUTF8().decode(Blosc().decode(packed))).reshape(shape)
     array = np.empty(shape, dtype)
-    if int.from_bytes(packed[4:8], "little") != array.nbytes:  # the size in blosc's header
+    size = int.from_bytes(packed[4:8], "little")  # from blosc's header
+    if size != array.nbytes or array.dtype.hasobject:
         raise DamagedError(path)
     Blosc().decode(packed, out=array)
     return array

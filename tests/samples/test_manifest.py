@@ -106,7 +106,8 @@ def test_features_need_no_files(read):
     ("cells", "expected"),
     [
         (["+1", "-02", str(2**63 - 1)], np.array([1, -2, 2**63 - 1])),
-        (["1", str(2**63)], np.array([1, 2.0**63])),
+        (["1", str(2**63)], None),
+        (["", str(2**53 + 1)], None),
         (["1", ""], np.array([1, np.nan])),
         ([".5", "1e3", "2."], np.array([0.5, 1000, 2])),
         *[
