@@ -28,7 +28,11 @@ class Moments(NamedTuple):
         step = size if on_gpu(scores) else CACHED_SCORES
         for start in range(0, size, step):
             deviations = xp.subtract(scores[start : start + step], median, dtype=np.float64)
-            total, squares = total + float(deviations.sum()), squares + float(deviations @ deviations)
+            total += float(deviations.sum())
+            # BLAS would wake its threads for each piece, which takes longer than the sum.
+            squares += float(
+                np.einsum("i,i", deviations, deviations) if xp is np else deviations @ deviations
+            )
         return Moments(size, median + total / size, max(squares - total**2 / size, 0))
 
     def joined(self, other: "Moments") -> "Moments":
