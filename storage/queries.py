@@ -27,4 +27,4 @@ print(ranks[ranks > 1])
 
 print("\nEach probe's first candidate:")
 first = metrics.candidate_index.isel(candidate=0).compute()
-print(scores.reference_subject.isel(reference=first).where(first >= 0).to_series().head())
+print(scores.reference_subject.isel(reference=first).astype(object).where(first >= 0).to_series().head())
