@@ -160,9 +160,9 @@ class Trap:
 def test_an_input_array_is_never_unpickled(call, tmp_path, name):
     np.save("objects.npy", np.array([Trap()] * 24))
     (tmp_path / "pickle.npy").write_bytes(pickle.dumps(Trap()))
-    zarr.create_array(
-        "pickled.zarr", shape=(24, 2, 3), dtype="u1", zarr_format=2, compressors={"id": "pickle"}
-    )
+    zarr.create_array("pickled.zarr", shape=(24, 2, 3), dtype="u1", zarr_format=2)
+    metadata = tmp_path / "pickled.zarr/.zarray"
+    metadata.write_text(json.dumps(json.loads(metadata.read_text()) | {"compressor": {"id": "pickle"}}))
     (tmp_path / "pickled.zarr/0.0.0").write_bytes(pickle.dumps(Trap()))
     assert call("run", *GALLERY.command(tmp_path, "--set", f"file={name}")).returncode == 2
     assert not (tmp_path / "sprung").exists()
