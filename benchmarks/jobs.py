@@ -61,7 +61,7 @@ def workers(folder: Path, samples: int = 16_000) -> None:
     print(f"  {scoring:.2f}x while scoring; {runs[0].seconds:.1f} s and {runs[1].seconds:.1f} s")
 
 
-def usual_way(folder: Path, samples: int = 6500) -> None:
+def usual_way(folder: Path, samples: int = 7500) -> None:
     """dask.array.blockwise over NumPy, to_zarr, and scikit-learn's ROC."""
     import dask.array as da
     from sklearn.metrics import roc_curve
