@@ -11,10 +11,9 @@ Rates are plotted in percent.
 from typing import Any
 
 from physid_dask.errors import InputError
-from physid_dask.evaluation.verification import Verification
+from physid_dask.evaluation.verification import Verification, stored_verification
 from physid_dask.report import charts
 from physid_dask.report.drawing import draw, write_plots
-from physid_dask.report.results import stored_verification
 
 __all__ = ["cmc", "det", "distributions", "roc", "write_plots"]
 

@@ -23,7 +23,7 @@ from physid_dask.kernels.devices import Device, count_gpus
 
 CONNECT_SECONDS = 10
 SILENT = logging.CRITICAL + 1
-SET_FOR_WORKERS = ("PYTHONHASHSEED", "PYTHONWARNINGS")
+SET_FOR_WORKERS = ("PYTHONHASHSEED", "PYTHONWARNINGS", "__DASK_PARENT_PID")
 
 SCHEDULER_CONFIG = {
     "distributed.scheduler.http.routes": [],
@@ -130,11 +130,6 @@ def _spawning() -> Iterator[None]:
         yield
     finally:
         main.__spec__ = spec
-        for name in {
-            "PYTHONHASHSEED",
-            "PYTHONWARNINGS",
-            "__DASK_PARENT_PID",
-            *dask.config.get("distributed.nanny.pre-spawn-environ"),
-        }:
+        for name in (*SET_FOR_WORKERS, *dask.config.get("distributed.nanny.pre-spawn-environ")):
             os.environ.pop(name, None)
         os.environ.update(environment)

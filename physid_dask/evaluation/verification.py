@@ -1,6 +1,7 @@
 """Verification rates. A pair is accepted when its distance is at or below the threshold."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -10,6 +11,7 @@ import numpy as np
 
 from physid_dask.errors import InputError
 from physid_dask.evaluation.counts import Counts, Moments
+from physid_dask.evaluation.histogram import Histogram
 
 REPORTED_FMRS = (0.01, 0.001)
 
@@ -209,6 +211,19 @@ class Verification:
 
     def __repr__(self) -> str:
         return f"Verification({', '.join(f'{name}={value}' for name, value in self._rates().items())})"
+
+
+def stored_verification(read: Callable[[str], np.ndarray], summary: dict[str, Any]) -> Verification:
+    """From a `metrics` group, whose arrays `read` gives by name."""
+    accepted, centres = read("genuine_accepted"), read("distance")
+    genuine, impostor = (
+        Histogram.at_centres(centres, read(f"{kind}_histogram")) for kind in ("genuine", "impostor")
+    )
+    return Verification(
+        read("threshold"),
+        Counts(np.concatenate([[0], accepted])[:-1], accepted, summary["genuine"], genuine),
+        Counts(read("impostors_below"), read("impostors_accepted"), summary["impostor"], impostor),
+    )
 
 
 def _allowed(rate: float, pairs: int) -> int:

@@ -2,7 +2,7 @@
 
 import json
 import posixpath
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 
 from physid_dask import files
-from physid_dask.evaluation.counts import Counts
-from physid_dask.evaluation.histogram import Histogram
-from physid_dask.evaluation.verification import Verification
+from physid_dask.evaluation.verification import Verification, stored_verification
 from physid_dask.report import charts
 from physid_dask.report.wording import marked
 from physid_dask.store.chunks import ChunkSet
@@ -106,16 +104,3 @@ def comparisons(results: list[StoredResults]) -> dict[str, charts.Chart]:
     rates = {label: one.rates for label, one in rated.items()}
     shares = {label: one.values("metrics/cmc") for label, one in rated.items()}
     return {"DET": charts.det(rates), "ROC": charts.roc(rates), "CMC": charts.cmc(shares)}
-
-
-def stored_verification(read: Callable[[str], np.ndarray], summary: dict[str, Any]) -> Verification:
-    """From a `metrics` group, whose arrays `read` gives by name."""
-    accepted, centres = read("genuine_accepted"), read("distance")
-    genuine, impostor = (
-        Histogram.at_centres(centres, read(f"{kind}_histogram")) for kind in ("genuine", "impostor")
-    )
-    return Verification(
-        read("threshold"),
-        Counts(np.concatenate([[0], accepted])[:-1], accepted, summary["genuine"], genuine),
-        Counts(read("impostors_below"), read("impostors_accepted"), summary["impostor"], impostor),
-    )

@@ -10,25 +10,24 @@ from physid_dask.engine.analyses.matrix import StoredScores
 from physid_dask.engine.analyses.searches import ranking
 from physid_dask.evaluation import blocks
 from physid_dask.evaluation.counts import Counts, count
-from physid_dask.evaluation.histogram import Histogram
 from physid_dask.evaluation.intervals import RATES, Evidence, differences, intervals, pivots
 from physid_dask.evaluation.pairs import EVERY
 from physid_dask.evaluation.searches import Ranking
-from physid_dask.evaluation.verification import Verification
+from physid_dask.evaluation.verification import Verification, stored_verification
 
 
 def stored_intervals(scores: StoredScores) -> dict[str, Any]:
     """In one pass, since the stored metrics tell where each rate lies."""
-    names = ("threshold", "impostors_below", "impostors_accepted", "distance", "impostor_histogram")
-    thresholds, below, up_to, centres, histogram = (scores.values(f"metrics/{name}") for name in names)
     summary = scores.record.summary
-    impostors = Counts(below, up_to, summary["impostor"], Histogram.at_centres(centres, histogram))
+    rates = stored_verification(lambda name: scores.values(f"metrics/{name}"), summary)
     (probes, references), samples = scores.axes, len(scores.ids)
     ranks, leaders = np.full(samples, np.nan), np.zeros((samples, 2), np.int32)
     ranks[probes] = scores.values("metrics/probe_rank")
     leaders[probes] = scores.labels.subject[references[scores.values("metrics/candidate_index")[:, :2]]]
     return intervals(
-        _evidence(scores, thresholds, impostors, summary["eer"], Ranking({EVERY: ranks}, leaders))
+        _evidence(
+            scores, rates.thresholds, rates.impostor_counts, summary["eer"], Ranking({EVERY: ranks}, leaders)
+        )
     )
 
 
