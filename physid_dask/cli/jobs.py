@@ -20,10 +20,11 @@ from physid_dask.cli.output import (
     print_json,
     print_results,
     print_table,
+    resumable,
     say,
     stdout_reserved,
 )
-from physid_dask.errors import CancelledError, some_of
+from physid_dask.errors import some_of
 
 
 def run(
@@ -110,11 +111,8 @@ def _run(source: str, settings: dict[str, Any], as_json: bool) -> None:
     from physid_dask.report.results import StoredResults
     from physid_dask.store.record import read_record
 
-    try:
-        with stdout_reserved():
-            result = pid.run(source, **settings)
-    except KeyboardInterrupt:
-        raise CancelledError("interrupted; running the job again resumes it") from None
+    with resumable():
+        result = pid.run(source, **settings)
     if hasattr(result, "protocol"):
         print_crossval(result, as_json)
         return

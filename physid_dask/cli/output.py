@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from physid_dask.errors import InputError, printable
+from physid_dask.errors import CancelledError, InputError, printable
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Store = Annotated[str, typer.Argument(metavar="STORE")]
@@ -47,6 +47,16 @@ def stdout_reserved() -> Iterator[None]:
         sys.stdout.flush()
         os.dup2(saved, 1)
         os.close(saved)
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    """Run a job with standard output reserved, and tell whoever interrupts it that nothing is lost."""
+    try:
+        with stdout_reserved():
+            yield
+    except KeyboardInterrupt:
+        raise CancelledError("interrupted; running the job again resumes it") from None
 
 
 def print_json(value: Any) -> None:
