@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from physid_dask.methods.log.regions import Point, centre_of_mass
+from physid_dask.methods.regions import Point, centre_of_mass
 
 RAYS = 720
 SECTOR = 30

@@ -15,7 +15,7 @@ from physid_dask.methods.log.outline_growing import grow_outline
 from physid_dask.methods.log.pith import find_pith
 from physid_dask.methods.log.pith_fourier import estimate_pith
 from physid_dask.methods.log.presence import may_be_a_log
-from physid_dask.methods.log.regions import Point, rescale, resized, resized_mask
+from physid_dask.methods.regions import Point, rescale, resized, resized_mask
 from physid_dask.samples.photo import Photo
 from physid_dask.samples.sample import Sample
 

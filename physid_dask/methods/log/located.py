@@ -57,8 +57,8 @@ class LocatedMethod(Method, Search):
 
     def stages(self, sample: Sample) -> Stages:
         from physid_dask.methods.log.face import PHOTO_SIDE, truth_of
-        from physid_dask.methods.log.regions import rescale
         from physid_dask.methods.pictures import BLUE, marked
+        from physid_dask.methods.regions import rescale
 
         photo = sample.photo(PHOTO_SIDE)
         yield "Photo", photo.rgb

@@ -15,7 +15,7 @@ from physid_dask.methods.log.outline_survey import (
     rays,
     values_at,
 )
-from physid_dask.methods.log.regions import Point, filled, rescale, resized
+from physid_dask.methods.regions import Point, filled, rescale, resized
 
 SIDE = 256
 """The longer side of the log's surroundings while its outline is refined, in pixels."""

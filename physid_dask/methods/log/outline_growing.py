@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from scipy.ndimage import binary_dilation
 
-from physid_dask.methods.log.regions import Point, concave_hull
+from physid_dask.methods.regions import Point, concave_hull
 
 BLOCK = 8
 BLOCKS = 64

@@ -9,7 +9,7 @@ from skimage.segmentation import slic
 from sklearn.mixture import GaussianMixture
 
 from physid_dask.errors import SampleError
-from physid_dask.methods.log.regions import concave_hull, resized
+from physid_dask.methods.regions import concave_hull, resized
 
 SIDE = 320
 """The photo's longer side while it is cut. Other lengths here are in these pixels."""

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from physid_dask.kernels.loops import best_loop
-from physid_dask.methods.log.regions import Point
+from physid_dask.methods.regions import Point
 
 SIDE = 192
 """The longer side of the picture that is surveyed. Other lengths here are in these pixels."""

@@ -12,7 +12,7 @@ import scipy.fft
 from scipy.ndimage import gaussian_filter
 
 from physid_dask.errors import SampleError
-from physid_dask.methods.log.regions import Point, centre_of_mass, rescale, resized, resized_mask
+from physid_dask.methods.regions import Point, centre_of_mass, rescale, resized, resized_mask
 
 SIDE = 512
 """The longer side of the log while it is searched. Other lengths here are in these pixels."""

@@ -6,7 +6,7 @@ import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
 from physid_dask.errors import SampleError
-from physid_dask.methods.log.regions import Point, rescale, resized
+from physid_dask.methods.regions import Point, rescale, resized
 
 SIDE = 640
 """The longer side of the picture while it is searched. Other lengths here are in these pixels."""

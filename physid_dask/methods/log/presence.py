@@ -5,7 +5,7 @@ import numpy as np
 
 from physid_dask.methods.log import outline_survey
 from physid_dask.methods.log.pith import ring_odds
-from physid_dask.methods.log.regions import resized, resized_mask
+from physid_dask.methods.regions import resized, resized_mask
 
 WOODEN = 1.08
 """The least ratio of red to blue that suggests wood."""

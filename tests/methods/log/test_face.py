@@ -8,7 +8,7 @@ from physid_dask.methods.log.face import locate_face
 from physid_dask.methods.log.fingercode import LogFingerCode
 from physid_dask.methods.log.located import Search
 from physid_dask.methods.log.outline import find_outline
-from physid_dask.methods.log.regions import centre_of_mass
+from physid_dask.methods.regions import centre_of_mass
 from physid_dask.samples.sample import Sample
 from physid_dask.synthetic.logs import ground, render_view
 
