@@ -2,13 +2,16 @@
 
 import contextlib
 import hashlib
+import ipaddress
 import os
+import re
 import shutil
 import stat
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
+from urllib.parse import urlsplit
 
 from physid_dask.digest import DIGEST_LENGTH, digest
 from physid_dask.errors import InputError, import_extra
@@ -16,6 +19,10 @@ from physid_dask.errors import InputError, import_extra
 S3 = "s3://"
 PARTIAL = ".partial"
 THREADS = 16
+ALLOW_PLAIN_S3 = "PHYSID_ALLOW_UNENCRYPTED_S3"
+"""An environment variable, for the commands that have no --allow-unencrypted."""
+
+_job_allows_plain_s3 = False
 
 
 class S3Error(InputError, OSError):
@@ -26,21 +33,57 @@ def is_remote(path: str) -> bool:
     return path.startswith(S3)
 
 
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def is_exposed(url: str) -> bool:
+    """Whether a connection to this address would leave the machine unencrypted."""
+    try:
+        parts = urlsplit(url)
+    except ValueError as error:
+        raise InputError(f"{url} is not an address: {error}") from error
+    return parts.scheme not in ("tls", "wss", "https", "inproc") and not is_loopback(parts.hostname)
+
+
+def allow_plain_s3(allowed: bool) -> None:
+    """Take a job's `allow_unencrypted`. It holds in this process until the next job starts."""
+    global _job_allows_plain_s3
+    _job_allows_plain_s3 = allowed
+
+
 def _s3() -> Any:
-    return import_extra("s3fs", "s3").S3FileSystem(
+    """Every request to S3 starts here, on the client and on workers."""
+    system = import_extra("s3fs", "s3").S3FileSystem(
         use_listings_cache=False,  # other processes write to the same keys
         max_concurrency=1,  # or every read would first ask for the size
         config_kwargs={"max_pool_connections": THREADS, "retries": {"mode": "standard"}},
     )
+    try:
+        # Asked of botocore, since the environment, AWS's files and fsspec's can each name it.
+        endpoint = system.s3.meta.endpoint_url
+    except ValueError as error:
+        raise S3Error(f"the S3 settings are wrong: {error}") from error
+    if is_exposed(endpoint) and not (_job_allows_plain_s3 or os.environ.get(ALLOW_PLAIN_S3) == "1"):
+        raise S3Error(
+            f"the connection to S3 at {endpoint} would not be encrypted. Use https://, or accept that "
+            f"with a job's --allow-unencrypted or with {ALLOW_PLAIN_S3}=1 in the environment"
+        )
+    return system
 
 
 def _on_s3(operation: str, path: str, *arguments: Any, **options: Any) -> Any:
     """Call s3fs, with errors that name the path and the cause."""
-    system = _s3()
+    import_extra("s3fs", "s3")
     from botocore.exceptions import BotoCoreError
 
     try:
-        return getattr(system, operation)(path, *arguments, **options)
+        return getattr(_s3(), operation)(path, *arguments, **options)
+    except S3Error:
+        raise
     except (OSError, BotoCoreError) as error:
         code = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
         if code in ("PreconditionFailed", "ConditionalRequestConflict"):
@@ -58,6 +101,8 @@ def resolve(path: str | os.PathLike[str], folder: str = "") -> str:
         return path.rstrip("/")
     if "://" in path:
         raise InputError(f"{path}: only local paths and s3:// URLs are supported")
+    if re.match(r"[A-Za-z]:[\\/]", path) and not os.path.isabs(path):
+        raise InputError(f"{path} is on a Windows drive, which this machine lacks. Write a relative path")
     if is_remote(folder) and not os.path.isabs(path):
         return S3 + os.path.normpath(f"{folder.removeprefix(S3)}/{path}").replace(os.sep, "/")
     return os.path.abspath(os.path.join(folder, os.path.expanduser(path)))
@@ -68,7 +113,19 @@ def exists(path: str) -> bool:
 
 
 def is_file(path: str) -> bool:
-    return bool(_on_s3("isfile", path)) if is_remote(path) else os.path.isfile(path)
+    if not is_remote(path):
+        return os.path.isfile(path)
+    try:  # Not s3fs's `isfile`, which takes any failure for a no.
+        return bool(_on_s3("info", path)["type"] == "file")
+    except FileNotFoundError:
+        return False
+
+
+def existing_file(path: str | os.PathLike[str]) -> str:
+    """The absolute form of a path at which the user promised a file."""
+    if not is_file(resolved := resolve(path)):
+        raise InputError(f"{path} is not a file")
+    return resolved
 
 
 def open_binary(path: str) -> IO[bytes]:
@@ -156,11 +213,23 @@ def write(path: str, data: bytes, *, exclusive: bool = False, like: str | None =
     The file takes its permissions from its folder, which must exist, or from the folder `like`.
     With `exclusive`, an existing file is kept and `FileExistsError` raised.
     """
-    if is_remote(path):
-        _on_s3("pipe_file", path, data, mode="create" if exclusive else "overwrite")
+    if not is_remote(path):
+        with writing(path, exclusive=exclusive, like=like) as file:
+            file.write(data)
+    elif exclusive:
+        _create_on_s3(path, data)
+    else:
+        _on_s3("pipe_file", path, data)
+
+
+def _create_on_s3(path: str, data: bytes) -> None:
+    _on_s3("pipe_file", path, data, mode="create")
+    # A service that ignores the condition would give a store's lock to two jobs. A second try tells.
+    try:
+        _on_s3("pipe_file", path, data, mode="create")
+    except FileExistsError:
         return
-    with writing(path, exclusive=exclusive, like=like) as file:
-        file.write(data)
+    raise S3Error(f"cannot lock {path}: this S3 service ignores conditional writes (If-None-Match)")
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from physid_dask import files
-from physid_dask.engine.profile import is_file_name, read_toml
+from physid_dask.engine.profile import is_file_name, path_in, read_toml
 from physid_dask.errors import InputError, explain
 from physid_dask.evaluation.fusion import Fusion
 from physid_dask.kernels.devices import Device
@@ -179,14 +179,12 @@ def load_settings(
 
 def _read_job_file(path: str) -> dict[str, Any]:
     """Paths in a job file are relative to it."""
-    settings = {key.lower().replace("-", "_"): value for key, value in read_toml(path).items()}
+    settings = read_toml(path)
 
     def beside(value: Any) -> Any:
-        return (
-            files.resolve(value.replace("\\", "/"), os.path.dirname(path))
-            if isinstance(value, str)
-            else value
-        )
+        if isinstance(value, list):  # a sweep
+            return list(map(beside, value))
+        return path_in(path, value) if value and isinstance(value, str) else value
 
     for key, value in settings.items():
         if key in ("data", "out") or (key == "cluster" and is_file_name(str(value))):

@@ -20,8 +20,10 @@ SCRATCH = ".scratch.zarr"
 
 def read_index(folder: str, name: str) -> dict[str, Any] | None:
     """The JSON file by which such a folder is known, or None if it is absent or not ours."""
-    with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
-        index = json.loads(files.read(f"{folder}/{name}"))
+    if not files.is_file(path := f"{folder}/{name}"):
+        return None
+    with suppress(json.JSONDecodeError, UnicodeDecodeError):
+        index = json.loads(files.read(path))
         if isinstance(index, dict) and "physid" in index:
             return index
     return None

@@ -1,12 +1,11 @@
 """Where a job runs: what `--cluster` and a profile file can say."""
 
-import ipaddress
 import json
 import os
+import re
 import tomllib
 from collections.abc import Iterable
 from typing import Any, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -30,6 +29,14 @@ WORKER_CONFIG = {
         },
     }
 }
+
+BACKSLASHES = "Write paths with / or in 'single quotes'"
+TOML_SLIPS = {
+    r"\\": BACKSLASHES,
+    "[\u2018-\u201e]": "Use straight quotation marks",
+    r"=\s*-?\d+,\d": "Write decimals with a point, and lists in [brackets]",
+}
+"""Advice for a line that is not TOML, by what it holds."""
 
 
 class Tls(BaseModel):
@@ -99,20 +106,25 @@ class Profile(BaseModel):
 
     def check_connection(self) -> None:
         """Refuse, before anything is started or dialled, a cluster that is unsafe or out of reach."""
-        if self.kind == "scheduler":
-            self.check_encrypted(self.scheduler_address())
+        if self.kind == "scheduler" and files.is_exposed(address := self.scheduler_address()):
+            self._refuse_unless_allowed(f"the connection to {address}")
         if self.kind not in ("ssh", "slurm"):
             return
-        scheduler = self.scheduler_options()
-        others = [host for host in self.options.get("hosts", ()) if not is_loopback(host)]
-        if others and is_loopback(scheduler.get("host")):
+        others = [host for host in self.options.get("hosts", ()) if not files.is_loopback(host)]
+        if others and files.is_loopback(self.scheduler_options().get("host")):
             raise InputError(
                 f"the scheduler would listen on loopback only, which is no use with host {others[0]}; "
                 "name its host or interface in the profile's options.scheduler_options"
             )
-        for side in (scheduler, self.options.get("worker_options", {}), self.options):
-            if not self.tls and (place := side.get("interface") or side.get("host")):
-                self.check_encrypted(f"tcp://{place}")
+        if not self.tls:  # On loopback too: a login node has other users.
+            self._refuse_unless_allowed(f"without [tls] in the profile, the {self.kind} cluster")
+
+    def _refuse_unless_allowed(self, what: str) -> None:
+        if not self.allow_unencrypted:
+            raise InputError(
+                f"{what} would not be encrypted. Use TLS (see cluster/README.md), "
+                "or accept that with --allow-unencrypted"
+            )
 
     def scheduler_address(self) -> str:
         address = self.address
@@ -124,44 +136,38 @@ class Profile(BaseModel):
         address = str(address)
         return address if "://" in address else f"{'tls' if self.tls else 'tcp'}://{address}"
 
-    def check_encrypted(self, url: str) -> None:
-        try:
-            parts = urlsplit(url)
-        except ValueError as error:
-            raise InputError(f"{url} is not an address: {error}") from error
-        if parts.scheme not in ("tls", "wss", "https", "inproc") and not (
-            self.allow_unencrypted or is_loopback(parts.hostname)
-        ):
-            raise InputError(
-                f"the connection to {url} would not be encrypted. Use TLS (see cluster/README.md), "
-                "or accept that with --allow-unencrypted"
-            )
-
     def check_s3_endpoint(self, paths: Iterable[object]) -> None:
-        endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-        if endpoint and any(files.is_remote(str(path)) for path in paths):
-            self.check_encrypted(endpoint)
-
-
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
+        """Nothing is left to check: `files` refuses a plain endpoint whenever it opens S3."""
 
 
 def read_toml(path: str) -> dict[str, Any]:
+    """A job file or a profile, with the names of its settings in lower case and with `_` for `-`."""
     try:
-        return tomllib.loads(files.read(path).decode("utf-8-sig"))
+        text = files.read(path).decode("utf-8-sig")
+        written = tomllib.loads(text)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}") from error
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text") from error
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8") from error
     except tomllib.TOMLDecodeError as error:
-        hint = (
-            ". Write paths with / or in 'single quotes'" if "\\" in str(error) or "hex" in str(error) else ""
-        )
-        raise InputError(f"{path}: {error}{hint}") from error
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1 if place else -1].strip()
+        advice = next((f". {hint}" for slip, hint in TOML_SLIPS.items() if re.search(slip, line)), "")
+        raise InputError(f"{path}: {error}{f': {line[:200]}' if line else ''}{advice}") from error
+    settings = {name.lower().replace("-", "_"): value for name, value in written.items()}
+    if len(settings) < len(written):
+        raise InputError(f"{path} has one setting under two spellings, among: {', '.join(written)}")
+    return settings
+
+
+def path_in(toml: str, written: str) -> str:
+    """The absolute form of a path in a job file or a profile, to which it is relative."""
+    if re.search(r"[\b\t\n\f\r]", written):  # what TOML makes of "runs\new.zarr"
+        raise InputError(f"{toml}: in {written!r} a backslash was read as an escape. {BACKSLASHES}")
+    try:
+        return files.resolve(written.replace("\\", "/"), os.path.dirname(toml))
+    except InputError as error:
+        raise InputError(f"{toml}: {error}") from None
 
 
 def is_file_name(cluster: str) -> bool:
@@ -183,11 +189,10 @@ def load_profile(cluster: str) -> Profile:
         profile = Profile.model_validate(read_toml(path))
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error, 'setting')}") from error
-    folder = os.path.dirname(path)
     if profile.scheduler_file:
-        profile.scheduler_file = files.resolve(profile.scheduler_file, folder)
+        profile.scheduler_file = path_in(path, profile.scheduler_file)
     for name, file in profile.tls or ():
-        setattr(profile.tls, name, file := files.resolve(file, folder))
+        setattr(profile.tls, name, file := path_in(path, file))
         if not files.is_file(file):
             raise InputError(f"{path}: tls.{name} {file} does not exist")
     return profile
@@ -196,11 +201,12 @@ def load_profile(cluster: str) -> Profile:
 def checked_profile(
     cluster: str, client: Any, paths: Iterable[object], allow_unencrypted: bool = False
 ) -> Profile:
-    """For a job that will open those paths. Call it before any of them is read."""
+    """Call it before the job reads anything, since it also settles whether S3 may be unencrypted."""
+    files.allow_plain_s3(allow_unencrypted)
     profile = load_profile(cluster)
     profile.allow_unencrypted |= allow_unencrypted
+    files.allow_plain_s3(profile.allow_unencrypted)
     if client is not None and cluster != "local":
         raise InputError("give either a client or a cluster, not both")
     profile.check_connection()
-    profile.check_s3_endpoint(paths)
     return profile

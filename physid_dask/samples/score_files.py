@@ -11,9 +11,9 @@ from physid_dask.samples.scores import Scores
 
 def read_scores(source: str, impostor: str | None = None, mask: str | None = None) -> Scores:
     for path in filter(None, (source, impostor, mask)):
-        if not files.is_file(path):
-            store = "; `physid status` shows a store's rates" if files.exists(f"{path}/zarr.json") else ""
-            raise InputError(f"{path} is not a file{store}")
+        if files.exists(f"{path}/zarr.json"):
+            raise InputError(f"{path} is a store, whose rates `physid status` shows")
+        files.existing_file(path)
     is_array = score_arrays.is_array(source)
     if mask and (impostor or not is_array):
         raise InputError("--mask goes with one matrix, in OpenBR's format or .npy")

@@ -109,7 +109,7 @@ def test_names_are_not_patterns_or_prefixes():
 def test_a_missing_bucket():
     with pytest.raises(pid.InputError, match=r"s3://absent/run\.zarr: .*bucket does not exist"):
         pid.run(f"{DATA}/data.csv", method="grey:Grey", out="s3://absent/run.zarr")
-    with pytest.raises(pid.InputError, match=r"s3://absent/data\.csv: no such file"):
+    with pytest.raises(pid.InputError, match=r"s3://absent/data\.csv: .*bucket does not exist"):
         pid.run("s3://absent/data.csv", method="grey:Grey", out=STORE)
 
 
@@ -136,14 +136,18 @@ def test_no_credentials(shared_site):
     assert command.returncode == 2
 
 
-def test_a_plain_endpoint_on_another_host_is_refused(monkeypatch, tmp_path):
-    monkeypatch.setattr(files, "_s3", lambda *arguments: pytest.fail("S3 was called"))
-    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://storage.invalid")
-    with pytest.raises(pid.InputError, match="would not be encrypted"):
-        pid.run(f"{DATA}/data.csv", method="grey:Grey", out=STORE)
-    for job in (pid.crossval, pid.train, pid.segment):
-        for data, out in ((f"{DATA}/data.csv", tmp_path / "out"), (tmp_path / "data.csv", STORE)):
-            with pytest.raises(pid.InputError, match="would not be encrypted"):
-                job(data, out=out)
-    with pytest.raises(pid.InputError, match="would not be encrypted"):
-        pid.segment(tmp_path / "data.csv", out=tmp_path / "out", weights=f"{DATA}/net.safetensors")
+@pytest.mark.parametrize("named_in", ["the environment", "AWS's file"])
+def test_a_plain_endpoint_gets_no_request(server, shared_site, monkeypatch, tmp_path, named_in):
+    monkeypatch.setattr(files, "is_loopback", lambda host: False)  # so that moto passes for another host
+    if named_in == "AWS's file":
+        (tmp_path / "config").write_text(f"[default]\nendpoint_url = {server}\n")
+        monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+        monkeypatch.delenv("AWS_ENDPOINT_URL")
+    s3fs.S3FileSystem.clear_instance_cache()
+    with pytest.raises(pid.InputError, match=f"{server} would not be encrypted"):
+        pid.status("s3://bucket/secret.zarr")
+    monkeypatch.setenv(files.ALLOW_PLAIN_S3, "1")
+    assert not files.exists(f"s3://bucket/accepted-{len(named_in)}")
+    log = shared_site.folder / "moto.log"
+    shared_site.wait_for(lambda: f"accepted-{len(named_in)}" in log.read_text())
+    assert "secret" not in log.read_text()

@@ -288,9 +288,9 @@ class FakeS3:
     def __init__(self, objects):
         self.objects, self.requests = objects, []
 
-    def isfile(self, url):
+    def info(self, url):
         self.requests.append(url)
-        return url.removeprefix("s3://") in self.objects
+        return {"type": "file" if url.removeprefix("s3://") in self.objects else "directory"}
 
     def exists(self, url):
         return bool(self.find(url, detail=True))
