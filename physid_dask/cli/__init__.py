@@ -1,5 +1,6 @@
 """The `physid` command: parse, call the public API, print. Imports wait until a command needs them."""
 
+import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -42,8 +43,12 @@ for _command in _commands:
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Most objects come from imports and are kept. Searching them for garbage slows every short command.
+    gc.set_threshold(20_000)
     try:
         app(prog_name="physid")
     except (InputError, JobError, OSError) as error:
         print(f"physid: {printable(error)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        gc.freeze()

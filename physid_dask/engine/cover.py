@@ -83,7 +83,7 @@ def cover_computed(
         if left.start < right.stop and right.start < left.stop:
             with_genuine.append(index)
             sizes[-1] = plan.pairs_among(probes.numbers, references.numbers)
-    stripes, seconds = [stripe.numbers for stripe in rows], plan.guess_seconds(plan.pairs + 1)
+    stripes, seconds = [stripe.numbers for stripe in rows], plan.guess_seconds(plan.pairs + 1, runner)
     return Cover(list(regions), sizes, with_genuine, stripes, plan.scorer.device, seconds, f"computed {side}")
 
 
@@ -117,7 +117,7 @@ def _sorted_stripes(
     ]
     sizes = [rows.count for rows, _ in units]
     runner.begin("sorting templates by subject", sum(sizes), "templates")
-    for _ in runner.map(sort_templates, units, sizes, seconds=plan.guess_seconds(plan.pairs)):
+    for _ in runner.map(sort_templates, units, sizes, seconds=plan.guess_seconds(plan.pairs, runner)):
         pass
     return stripes
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from physid_dask.digest import digest
-from physid_dask.engine.extraction import fit, run_shared_steps
+from physid_dask.engine.extraction import SECONDS_A_TEMPLATE, fit, run_shared_steps
 from physid_dask.engine.gallery import Gallery
 from physid_dask.engine.inputs import FileInput
 from physid_dask.engine.runner import Runner
@@ -51,16 +51,17 @@ def fitted(
                 return method.with_fit(stored_fit(workspace.root, workspace.record.metadata, name)), key
     with suppress(DamagedError):
         return method.with_fit(load_arrays(workspace.scratch(key))), key
-    _prepare(method, source, [row for *_, row in training], runner)
+    seconds = runner.guess(method, SECONDS_A_TEMPLATE * len(gallery))
+    _prepare(method, source, [row for *_, row in training], runner, seconds)
     request = (method, [source.sample(row) for *_, row in training], [subject for subject, *_ in training])
     runner.begin(f"fitting {method.name}", len(training), "samples")
-    ((_, arrays),) = runner.map(fit, [request], [len(training)])
+    ((_, arrays),) = runner.map(fit, [request], [len(training)], seconds=seconds)
     if workspace.writable:
         save_arrays(workspace.scratch(key), arrays)
     return method.with_fit(arrays), key
 
 
-def _prepare(method: Method, source: FileInput, rows: list[int], runner: Runner) -> None:
+def _prepare(method: Method, source: FileInput, rows: list[int], runner: Runner, seconds: float) -> None:
     """Do in parallel what the fit, a single task, would do for one sample after another."""
     steps, samples = method.training_steps(), {row: source.sample(row) for row in rows}
     units = [
@@ -70,5 +71,6 @@ def _prepare(method: Method, source: FileInput, rows: list[int], runner: Runner)
     ]
     if units:
         runner.begin("preparing training samples", len(units), "samples")
-    for _, results in runner.map(partial(run_shared_steps, steps), units, [1] * len(units), crashed=[]):
+    task = partial(run_shared_steps, steps)
+    for _, results in runner.map(task, units, [1] * len(units), seconds=seconds, crashed=[]):
         source.prepared.update(results)

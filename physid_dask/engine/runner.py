@@ -6,8 +6,8 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
-from functools import partial
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -21,8 +21,9 @@ from physid_dask.engine.progress import Progress
 from physid_dask.errors import JobError
 from physid_dask.kernels.devices import GPU_THREADS, Device
 from physid_dask.methods.base import Comparer
+from physid_dask.methods.registry import is_built_in
 from physid_dask.store.chunks import WORK
-from physid_dask.store.lock import Lock
+from physid_dask.store.lock import Lock, job_state
 
 Unit = TypeVar("Unit")
 Result = TypeVar("Result")
@@ -32,6 +33,7 @@ WORTH_A_CLUSTER_SECONDS = 6.0
 """Less work than this, on one core, is over before worker processes would have started."""
 WAIT_SECONDS = 30.0
 FEW_SUSPECTS = 4
+OPENCV_DEFAULT = -1
 
 
 class Runner:
@@ -57,7 +59,7 @@ class Runner:
             count = GPU_THREADS if self.device == "gpu" else self._profile.workers or cores()
             self._threads = ThreadPool(count)
             self._stack.callback(self._threads.close)
-            self._stack.enter_context(threadpool_limits(1))
+            self._stack.enter_context(_serial_libraries())
             if self._client is not None or self._profile.kind == "scheduler":
                 self._connect()
             self._stack = self._stack.pop_all()
@@ -101,6 +103,17 @@ class Runner:
         # A remote cluster may have the only GPU.
         small = seconds < WORTH_A_CLUSTER_SECONDS and (kind == "local" or self.device == "cpu")
         return self._threads if kind == "threads" or small else self._connect()
+
+    def guess(self, method: Comparer, seconds: float) -> float:
+        """`seconds` for `map`; without bound if the method's speed is unknown, or it might crash."""
+        return seconds if is_built_in(type(method)) and not self._after_a_crash else math.inf
+
+    @cached_property
+    def _after_a_crash(self) -> bool:
+        """Then workers run even the smallest job, and tell which sample it was."""
+        lock = self._lock
+        before = lock and lock.number > 1 and job_state(lock.root, lock.number - 1)
+        return bool(before and before.state == "interrupted")
 
     def begin(self, stage: str, total: int, unit: str) -> None:
         self.progress.begin(stage, total, unit)
@@ -206,6 +219,18 @@ class Runner:
             time.sleep(0.1)
             self.advance(0)
         return slots
+
+
+@contextmanager
+def _serial_libraries() -> Iterator[None]:
+    """Tasks supply the threads. Those that use OpenCV limit it, which must not outlast the job."""
+    before = sys.modules["cv2"].getNumThreads() if "cv2" in sys.modules else OPENCV_DEFAULT
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        if "cv2" in sys.modules:
+            sys.modules["cv2"].setNumThreads(before)
 
 
 def cores() -> int:

@@ -25,6 +25,8 @@ SYMMETRY_SAMPLES = 6
 CHUNK_BYTES = 20 * 2**20
 STRIPE_BYTES = 64 * 2**20
 """The most template bytes on one side of a tile."""
+SECONDS_A_PAIR = 5e-5
+"""Typical of the slower built-in methods that read files."""
 
 
 class ScorePlan:
@@ -122,14 +124,12 @@ class ScorePlan:
         cells = len(self.probes) * len(self.references) - standing
         return cells * sum(array.cell_bytes for array in self.layout.values())
 
-    def guess_seconds(self, pairs: int) -> float:
-        """On one core; without bound for any method whose speed is unknown, or that might crash."""
-        method = self.scorer.method
-        if not pairs:
-            return 0
-        if not (isinstance(method, ArrayMethod) and is_built_in(type(method))):
-            return math.inf
-        return pairs * (3e-8 + len(self.scorer.rotations) * (2e-9 + 1e-11 * self.templates.sample_bytes))
+    def guess_seconds(self, pairs: int, runner: Runner) -> float:
+        """On one core."""
+        method, each = self.scorer.method, SECONDS_A_PAIR
+        if isinstance(method, ArrayMethod):
+            each = 3e-8 + len(self.scorer.rotations) * (2e-9 + 1e-11 * self.templates.sample_bytes)
+        return runner.guess(method, pairs * each) if pairs else 0
 
     @cached_property
     def chunks(self) -> dict[tuple[int, int], ChunkSet]:
@@ -212,6 +212,6 @@ def make_scores(plan: ScorePlan, runner: Runner) -> None:
     # A tile that only copies still takes time.
     sizes = [count or len(tile.probes.order) * len(tile.references.order) // 16 for tile, count in work]
     runner.begin(f"scores of {plan.scorer.method.label}", sum(sizes), "pairs")
-    seconds = plan.guess_seconds(sum(pairs.values())) + 0.01 * len(tiles)
+    seconds = plan.guess_seconds(sum(pairs.values()), runner) + 0.01 * len(tiles)
     for batch, _ in runner.map(partial(score_tiles, plan.scorer), tiles, sizes, seconds=seconds):
         runner.computed["pairs"] += sum(pairs[tile.target.index] for tile in batch)

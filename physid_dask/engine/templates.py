@@ -10,6 +10,7 @@ from physid_dask import files
 from physid_dask.digest import digest
 from physid_dask.engine.axes import ABSENT, SampleAxis
 from physid_dask.engine.extraction import (
+    SECONDS_A_TEMPLATE,
     Outcome,
     TemplateChunk,
     copy_rows,
@@ -91,8 +92,10 @@ class TemplatePlan:
             block = self.method.convert(self.source.read(np.arange(1)))
             return layout_of({name: array[0] for name, array in block.items()})
         runner.begin(f"first template of {self.method.name}", 1, "samples")
+        # Where the rest will be made, so that the libraries are loaded in one place only.
+        seconds = runner.guess(self.method, SECONDS_A_TEMPLATE * len(self.axis))
         for position in range(len(self.axis)):
-            (outcome,) = extract_alone([self.request(position)], runner)
+            (outcome,) = extract_alone([self.request(position)], runner, seconds)
             self._known[position] = outcome
             if not isinstance(outcome, str):
                 return layout_of(outcome)
@@ -169,10 +172,14 @@ class TemplatePlan:
         ]
 
 
-def extract_alone(requests: list[tuple[Method, Sample]], runner: Runner) -> list[Outcome]:
+def extract_alone(
+    requests: list[tuple[Method, Sample]], runner: Runner, seconds: float = np.inf
+) -> list[Outcome]:
     """Extract each sample in a way that tells which of them kill their worker."""
     outcomes: dict[int, Outcome] = {}
-    for batch, results in runner.map(extract_each, requests, [0] * len(requests), crashed=[]):
+    for batch, results in runner.map(
+        extract_each, requests, [0] * len(requests), seconds=seconds, crashed=[]
+    ):
         outcomes.update(zip(map(id, batch), results, strict=True))
     return [outcomes.get(id(request), CRASHED) for request in requests]
 
@@ -200,7 +207,12 @@ def _extract_chunks(units: list[list[TemplateChunk]], runner: Runner) -> None:
         return len({(chunk.template_key, slot) for chunk in unit for slot in chunk.fresh})
 
     def fill(units: list[list[TemplateChunk]], crashed: list[list[TemplateChunk]] | None) -> None:
-        seconds = np.inf if any(map(fresh, units)) else 0.01 * len(units)
+        seconds = 0.01 * len(units) + sum(
+            runner.guess(chunk.method, SECONDS_A_TEMPLATE * len(chunk.fresh))
+            for unit in units
+            for chunk in unit
+            if chunk.fresh
+        )
         for batch, _ in runner.map(
             fill_chunks, units, list(map(fresh, units)), seconds=seconds, crashed=crashed
         ):

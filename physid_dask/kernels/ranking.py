@@ -51,7 +51,11 @@ def rank_block(
 
 def merge_candidates(into: Candidates, other: Candidates) -> None:
     """Update `into` with `other`, both in memory."""
-    _backend(into.score).merge(*into, *other)
+    if (into.reference < 0).all():  # the usual case, which spares the client numba
+        for target, column in zip(into, other, strict=True):
+            target[...] = column
+    else:
+        _backend(into.score).merge(*into, *other)
 
 
 def _backend(array: Array) -> Any:

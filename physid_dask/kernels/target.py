@@ -18,6 +18,11 @@ VECTOR_BYTES = {"avx512bw": 64, "avx2": 32}.get(INSTRUCTIONS, 16)
 REGISTERS = 32 if INSTRUCTIONS in ("avx512bw", "neon") else 16
 
 
+def load_compiler() -> None:
+    """Do now what numba otherwise does when the first kernel is called, even a cached one."""
+    cpu_target.target_context.refresh()
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile serially and without the GIL, since Dask supplies the threads."""
     try:

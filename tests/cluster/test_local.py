@@ -21,8 +21,8 @@ def test_listens_on_loopback_and_quietly_survives_a_worker(site):
         os.kill(worker, signal.SIGKILL)
     stderr = job.communicate()[1]
     assert job.returncode == 0, stderr
-    # Two for the scheduler, and for each worker two of its own and its nanny's.
-    assert hosts == ["127.0.0.1"] * 8
+    # Two for the scheduler, and two for each worker.
+    assert hosts == ["127.0.0.1"] * 6
     assert_quiet(stderr)
     site.assert_grey_scores(site.folder / "run.zarr")
     site.wait_until_gone(family)

@@ -16,7 +16,7 @@ ELSEWHERE = "node.invalid"
 @pytest.fixture(autouse=True)
 def dask_classes(monkeypatch):
     classes = mock.Mock(SLURMJob=object)
-    monkeypatch.setattr(launch, "Client", classes.Client)
+    monkeypatch.setattr("distributed.Client", classes.Client)
     monkeypatch.setattr(remote, "SSHCluster", classes.SSHCluster)
     monkeypatch.setattr(remote, "import_extra", lambda module, extra: classes)
     monkeypatch.setattr(remote.shutil, "which", lambda name: name)

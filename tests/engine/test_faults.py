@@ -6,13 +6,17 @@ import os
 import shutil
 import signal
 import time
+from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
+import cv2
 import numpy as np
 import psutil
 import pytest
 from galleries import CodeGallery, assert_same_results, physid, plain, start_physid, stopped_during
 from own_methods import Numbers, write_samples
+from PIL import Image
 
 import physid_dask as pid
 from physid_dask import files
@@ -257,6 +261,26 @@ def test_a_sample_that_crashes_its_worker_is_a_failed_sample(tmp_path, clean_num
     expected = plain(clean_numbers, "Numbers/scores").best.values[:20, :20]
     expected[11] = expected[:, 11] = np.nan
     np.testing.assert_array_equal(plain(result.store, "Numbers/scores").best, expected)
+
+
+def test_a_small_job_starts_no_workers_unless_the_last_one_crashed(tmp_path, monkeypatch):
+    for subject, pixels in enumerate(
+        np.random.default_rng(0).integers(256, size=(2, 48, 48), dtype=np.uint8)
+    ):
+        (tmp_path / f"photos/{subject}").mkdir(parents=True)
+        Image.fromarray(pixels).resize((192, 192)).save(tmp_path / f"photos/{subject}/0.png")
+    monkeypatch.setattr("physid_dask.engine.launch.connect", Mock(side_effect=pid.JobError("workers")))
+    job = partial(pid.run, tmp_path / "photos", method="keypoints", out=tmp_path / "run.zarr", report=False)
+    threads = cv2.getNumThreads()
+    assert job().computed == {"templates": 2, "pairs": 1}
+    assert cv2.getNumThreads() == threads
+
+    lock = Path(lock_path(str(tmp_path / "run.zarr"), 1))
+    lock.parent.mkdir(exist_ok=True)
+    lock.write_text(JobState(process_start=-10).model_dump_json())
+    Image.fromarray(pixels.T).resize((192, 192)).save(tmp_path / "photos/0/1.png")
+    with pytest.raises(pid.JobError, match="workers"):
+        job()
 
 
 @pytest.mark.slow
