@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from physid_dask.errors import SampleError
 from physid_dask.methods.base import Stages
 from physid_dask.methods.log.located import LocatedMethod
 from physid_dask.samples.sample import Sample
@@ -40,11 +39,7 @@ class LogMethod(LocatedMethod):
         return pre_alignment(face.mask, face.pith, self.alignment)
 
     def extract(self, sample: Sample) -> Mapping[str, Any]:
-        from physid_dask.methods.log.presence import is_featureless
-
-        face = self.face(sample)
-        if is_featureless(face.grey, face.mask):
-            raise SampleError("no log found: there is no texture within the outline")
+        face = self.textured_face(sample)
         turn = self.turn(face)
         return {**self.describe(face, turn), **self.location(sample), "alignment": np.float32(turn)}
 

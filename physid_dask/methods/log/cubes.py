@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from physid_dask.errors import SampleError
-from physid_dask.methods.log.face import MID_GREY, PHOTO_SIDE, Face
-from physid_dask.methods.log.filters import BLOCK, ORIENTATIONS
+from physid_dask.methods.log.face import PHOTO_SIDE, Face
+from physid_dask.methods.log.filters import BLOCK, MID_GREY, ORIENTATIONS
 from physid_dask.methods.log.grids import cells_of
 from physid_dask.samples.cube import Cube
 from physid_dask.samples.photo import BLANK_DEVIATION, MIN_SIDE, Photo

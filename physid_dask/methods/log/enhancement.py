@@ -5,7 +5,7 @@ import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
-from physid_dask.methods.log.alignment import Point
+from physid_dask.methods.regions import Point
 
 CLAHE_LIMIT = 4.0
 CLAHE_TILES = (8, 8)

@@ -8,7 +8,9 @@ import numpy as np
 
 from physid_dask.errors import SampleError
 from physid_dask.evaluation.overlap import f_measure
+from physid_dask.methods.log.alignment import border
 from physid_dask.methods.log.annotations import given_mask, given_pith
+from physid_dask.methods.log.filters import MID_GREY
 from physid_dask.methods.log.located import DEFAULT_SEARCH, Search
 from physid_dask.methods.log.outline import find_outline
 from physid_dask.methods.log.outline_growing import grow_outline
@@ -25,7 +27,8 @@ FACE_SIDE = 640
 SHARP_ENOUGH = 480
 """A smaller face is cut again from its photo at twice `PHOTO_SIDE`, if the photo has the pixels."""
 SMALLEST_FACE = 16
-MID_GREY = 0.5
+NEAR_FRAME = 0.01
+"""An outline this close to the photo's edge, as a share of its longer side, lies on it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +38,6 @@ class Face:
     grey: np.ndarray
     """float32, exposed so that the face's median is mid grey, and plain mid grey around it."""
     mask: np.ndarray
-    hull: np.ndarray
-    """The corners of the mask's convex hull, as (corner, xy)."""
     pith: Point
     pith_in_photo: Point
     """In pixels of the upright, full-size photo."""
@@ -45,7 +46,8 @@ class Face:
     scale: float
     """Pixels of the crop for each pixel of that `Photo`, at most 1."""
     photo_scale: float
-    """That `Photo`'s own scale."""
+    photo_shape: tuple[int, ...]
+    """That `Photo`'s own scale, and its rows and columns."""
 
     def cut(self, image: np.ndarray) -> np.ndarray:
         """Another picture of that `Photo`'s size, cropped and shrunk as the face was."""
@@ -58,15 +60,12 @@ class Face:
         pose = np.array([[zoom / self.scale, 0, x], [0, zoom / self.scale, y]])
         return cv2.warpAffine(self.mask * np.uint8(255), pose, photo.grey.shape[::-1]) > 127
 
-    def turned(self, degrees: float, side: int) -> tuple[np.ndarray, np.ndarray]:
-        """The grey and the mask turned anticlockwise, with the outline's box fitted into a square."""
-        turn = cv2.getRotationMatrix2D((0, 0), degrees, 1)[:, :2]
-        corners = self.hull @ turn.T
-        low, high = corners.min(axis=0), corners.max(axis=0)
-        scale = side / ((high - low).max() + 1)
-        pose = np.column_stack([scale * turn, (side - 1 - scale * (low + high)) / 2])
-        grey = cv2.warpAffine(self.grey, pose, (side, side), flags=cv2.INTER_CUBIC, borderValue=(MID_GREY,))
-        return grey, cv2.warpAffine(self.mask.view(np.uint8), pose, (side, side), flags=cv2.INTER_NEAREST) > 0
+    def share_on_frame(self) -> float:
+        """How much of the outline runs along the photo's edge."""
+        rows, columns = self.box
+        points = (border(self.mask) + 0.5) / self.scale + (columns.start, rows.start)
+        gaps = np.minimum(points, np.subtract(self.photo_shape[::-1], points)).min(axis=1)
+        return float(np.mean(gaps < NEAR_FRAME * max(self.photo_shape)))
 
 
 def locate_face(sample: Sample, search: Search = DEFAULT_SEARCH) -> Face:
@@ -133,7 +132,6 @@ def _cut_out(photo: Photo, in_photo: Point | None, mask: np.ndarray, search: Sea
     if not levels.size or np.ptp(levels) < 1 / 255:
         raise SampleError("the photo is blank within the log's outline")
 
-    hull = _hull(mask)
     if in_photo is None and search.pith != "symmetry" and search.pith_pass == 1:
         in_photo = rescale(_first_pith(photo.grey, search), 1 / photo.scale)
     if in_photo is None:
@@ -144,20 +142,14 @@ def _cut_out(photo: Photo, in_photo: Point | None, mask: np.ndarray, search: Sea
         x, y = rescale(in_photo, photo.scale)
         pith = rescale((x - left, y - top), scale)
         # Against the hull, since a mask may leave out a crack or a rotten heart.
-        if cv2.pointPolygonTest(hull, pith, False) < 0:
+        if cv2.pointPolygonTest(cv2.convexHull(border(mask)), pith, False) < 0:
             raise SampleError("the pith ({:g}, {:g}) is outside the log's outline".format(*in_photo))
     exposure = MID_GREY / max(float(np.median(levels[::7])), 0.01)
-    return Face(
-        np.where(mask, grey * exposure, MID_GREY), mask, hull, pith, in_photo, box, scale, photo.scale
-    )
+    grey = np.where(mask, grey * exposure, MID_GREY)
+    return Face(grey, mask, pith, in_photo, box, scale, photo.scale, photo.grey.shape)
 
 
 def _pith(grey: np.ndarray, mask: np.ndarray, search: Search) -> Point:
     if search.pith == "symmetry":
         return find_pith(grey, mask)
     return estimate_pith(grey, mask, search.pith, search.pith_pass, search.saw_cuts == "suppress")
-
-
-def _hull(mask: np.ndarray) -> np.ndarray:
-    contours, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    return cv2.convexHull(np.concatenate(contours)).reshape(-1, 2)

@@ -1,7 +1,9 @@
-"""FingerCode's constants, apart from the libraries that use them."""
+"""The constants of the texture methods, apart from the libraries that use them."""
 
 import numpy as np
 
+MID_GREY = 0.5
+"""A face's median, and all that lies around it."""
 SIDE = 512
 SIDES = {"square": SIDE, "circular": 400}
 """The side, in pixels, of the picture under each grid."""

@@ -15,6 +15,7 @@ from physid_dask.kernels.devices import Array, module_of
 from physid_dask.methods.base import Stages, Templates
 from physid_dask.methods.log.base import LogMethod
 from physid_dask.methods.log.filters import BLOCK, ORIENTATIONS
+from physid_dask.methods.log.spread import LeastSpread, spread_of
 from physid_dask.samples.sample import Sample
 
 if TYPE_CHECKING:
@@ -27,16 +28,16 @@ SHAPE_WEIGHTS = {"l1": 60.0, "l2": 80.0, "emd": 2.5, "2d": 45.0}
 """The spread of each distance over that of F, on real photos."""
 
 
-class LogFingerCode(LogMethod):
+class LogFingerCode(LeastSpread, LogMethod):
     """Log ends by the strength of their rings in each block and direction (Gabor FingerCode)."""
 
     name = "log-fingercode"
-    version = 2
-    earlier_versions = (1,)
+    version = 3
+    earlier_versions = (1, 2)
     symmetric = True
     gpu = True
     block_size = 64
-    compare_options = ("matcher", "distance", "shape_weight")
+    compare_options = ("matcher", "distance", "shape_weight", "least_spread")
     dimensions: ClassVar = {
         "features": ("stored_rotation", "cell", "filter"),
         "valid": ("stored_rotation", "cell"),
@@ -106,10 +107,15 @@ class LogFingerCode(LogMethod):
     def describe(self, face: Face, turn: float) -> Mapping[str, np.ndarray]:
         from physid_dask.methods.log.grids import quantised
 
-        features, valid = self.deviations(face, turn)
-        return {"features": quantised(features), "valid": valid}
+        deviations, valid = self.deviations(face, turn)
+        features, fullest = quantised(deviations), valid.sum(axis=1).argmax()
+        return {"features": features, "valid": valid, "spread": spread_of(features[fullest], valid[fullest])}
 
     def compare(self, probes: Templates, references: Templates) -> Array:
+        scores = self._distances(probes, references)
+        return scores if self.matcher == "f" else self.scaled(scores, probes, references)
+
+    def _distances(self, probes: Templates, references: Templates) -> Array:
         from physid_dask.kernels.l1 import masked_l1_over_rotations
         from physid_dask.methods.log.matchers import Matcher
 

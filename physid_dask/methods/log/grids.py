@@ -11,11 +11,11 @@ import cv2
 import numpy as np
 
 from physid_dask.kernels.gabor import FilterBank, gabor_kernels
-from physid_dask.methods.log.alignment import RAYS, Point, border, border_distances, pre_alignment
+from physid_dask.methods.log.alignment import RAYS, border, border_distances, pre_alignment
 from physid_dask.methods.log.enhancement import enhance
-from physid_dask.methods.log.filters import ASPECT, BANKS, BLOCK, ORIENTATIONS, QUANTUM, SIDES
+from physid_dask.methods.log.filters import ASPECT, BANKS, BLOCK, MID_GREY, ORIENTATIONS, QUANTUM, SIDES
+from physid_dask.methods.regions import Point
 
-BACKGROUND = 0.5
 SHARPEST = 0.8
 """A face that shrinks by more than this is blurred first, or its finest rings would alias."""
 
@@ -86,7 +86,7 @@ class Placement:
         if (shrink := SHARPEST / np.hypot(*self.pose[0, :2])) > 1.05:
             grey = cv2.GaussianBlur(grey, (0, 0), np.sqrt(shrink**2 - 1) / 2)
         posed = cv2.warpAffine(
-            grey, self.pose, self.mask.shape, flags=cv2.INTER_CUBIC, borderValue=(BACKGROUND,)
+            grey, self.pose, self.mask.shape, flags=cv2.INTER_CUBIC, borderValue=(MID_GREY,)
         )
         return enhance(posed, self.mask, self.pith, enhancement)
 

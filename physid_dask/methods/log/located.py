@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from physid_dask.errors import SampleError
 from physid_dask.methods.base import Method, Stages
 from physid_dask.samples.sample import Sample
 
@@ -46,6 +47,15 @@ class LocatedMethod(Method, Search):
         from physid_dask.methods.log.face import locate_face
 
         return sample.shared(locate_face, self.search)
+
+    def textured_face(self, sample: Sample) -> Face:
+        """The face, unless it is plain. The papers' methods would find any two plain discs alike."""
+        from physid_dask.methods.log.presence import is_featureless
+
+        face = self.face(sample)
+        if is_featureless(face.grey, face.mask):
+            raise SampleError("no log found: there is no texture within the outline")
+        return face
 
     def location(self, sample: Sample) -> dict[str, Any]:
         """What each template records of where its face was found."""

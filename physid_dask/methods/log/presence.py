@@ -28,12 +28,10 @@ def may_be_a_log(rgb: np.ndarray, box: tuple[slice, slice], grey: np.ndarray, ma
 
 
 def is_featureless(grey: np.ndarray, mask: np.ndarray) -> bool:
-    """Such a face would be near every other under a distance between amounts of texture."""
+    """Whether a face has less detail than any sawn wood."""
     scale = min(1, 128 / max(grey.shape))
-    small, inner = (
-        resized(grey, scale),
-        cv2.erode(resized_mask(mask, scale).view(np.uint8), np.ones((9, 9))) > 0,
-    )
+    small = resized(grey, scale)
+    inner = cv2.erode(resized_mask(mask, scale).view(np.uint8), np.ones((9, 9))) > 0
     return bool(inner.any() and np.percentile(np.abs(small - cv2.blur(small, (5, 5)))[inner], 75) < FAINTEST)
 
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from physid_dask.errors import SampleError
 from physid_dask.kernels.correlation import circle_steps
 from physid_dask.kernels.devices import Array
 from physid_dask.kernels.differences import l1
@@ -13,6 +14,8 @@ from physid_dask.methods.log.located import LocatedMethod
 from physid_dask.samples.sample import Sample
 
 PROFILES = ("centroid_distances", "pith_distances")
+MOST_ON_FRAME = 0.5
+"""Of the outline. Beyond it the shape is the photo's own, and the same for every close-up."""
 DRAWN_SIDE = 480
 Feature = Literal[
     "distances",
@@ -37,6 +40,8 @@ class LogShape(LocatedMethod):
     """Log ends by their outline and the place of their pith."""
 
     name = "log-shape"
+    version = 2
+    earlier_versions = (1,)
     symmetric = True
     block_size = 64
     compare_options = ("feature",)
@@ -68,7 +73,11 @@ class LogShape(LocatedMethod):
     def extract(self, sample: Sample) -> Mapping[str, Any]:
         from physid_dask.methods.log.geometry import measure, trace
 
-        face = self.face(sample)
+        face = self.textured_face(sample)
+        if (share := face.share_on_frame()) > MOST_ON_FRAME:
+            raise SampleError(
+                f"the log's shape is not in view: {share:.0%} of its outline is the photo's edge"
+            )
         return measure(trace(face.mask), face.pith) | self.location(sample)
 
     def compare(self, probes: Templates, references: Templates) -> Array:

@@ -15,6 +15,7 @@ from physid_dask.kernels.l1 import masked_l1
 from physid_dask.methods.base import Stages, Templates
 from physid_dask.methods.log.filters import QUANTUM
 from physid_dask.methods.log.located import LocatedMethod
+from physid_dask.methods.log.spread import LeastSpread, spread_of
 from physid_dask.samples.cube import Cube, open_cube
 from physid_dask.samples.formats import CUBE_SUFFIXES
 from physid_dask.samples.sample import Sample
@@ -36,13 +37,15 @@ def _listed(value: Any) -> Any:
     )
 
 
-class LogSpectral(LocatedMethod):
+class LogSpectral(LeastSpread, LocatedMethod):
     """Hyperspectral cubes of log ends, by the strength of their rings in every band."""
 
     name = "log-spectral"
+    version = 2
+    earlier_versions = (1,)
     symmetric = True
     block_size = 32
-    compare_options = ("max_rotation",)
+    compare_options = ("max_rotation", "least_spread")
     dimensions: ClassVar = {
         "features": ("wavelength", "cell", "filter"),
         "valid": ("cell",),
@@ -74,12 +77,13 @@ class LogSpectral(LocatedMethod):
         placed, turn = self._placed(sample)
         if not placed.valid.any():
             raise SampleError("no cell of the grid lies wholly on the log")
-        features = [
-            quantised(placed.deviations(grey, self.enhancement)) for grey in self._faces(sample, indices)
-        ]
+        features = np.stack(
+            [quantised(placed.deviations(grey, self.enhancement)) for grey in self._faces(sample, indices)]
+        )
         return {
-            "features": np.stack(features),
+            "features": features,
             "valid": placed.valid,
+            "spread": spread_of(features, placed.valid),
             "wavelength_labels": labels,
             "alignment": np.float32(turn),
         } | self.location(sample.shared(_as_photo))
@@ -102,7 +106,7 @@ class LogSpectral(LocatedMethod):
         from physid_dask.methods.log.alignment import pre_alignment
         from physid_dask.methods.log.grids import place
 
-        face = self.face(sample.shared(_as_photo))
+        face = self.textured_face(sample.shared(_as_photo))
         turn = pre_alignment(face.mask, face.pith, self.alignment) + further
         return place(face.mask, face.pith, turn, "circular"), turn
 
@@ -114,7 +118,8 @@ class LogSpectral(LocatedMethod):
         return (band_face(band, pictured.photo(), face) for band in sample.shared(_cube).bands(indices))
 
     def compare(self, probes: Templates, references: Templates) -> Array:
-        return sum(self.band_scores(probes, references)) / probes["features"].shape[1]
+        mean = sum(self.band_scores(probes, references)) / probes["features"].shape[1]
+        return self.scaled(mean, probes, references)
 
     def band_scores(self, probes: Templates, references: Templates) -> Iterator[np.ndarray]:
         """Each band's distances, in grey levels, as (rotation, probe, reference)."""

@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 from physid_dask.methods.base import Stages
 from physid_dask.methods.bitcode import BitCodeComparer
 from physid_dask.methods.log.base import LogMethod
+from physid_dask.methods.log.filters import MID_GREY
 from physid_dask.samples.sample import Sample
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ class UnrolledMethod(BitCodeComparer, LogMethod):
         from physid_dask.methods.iris.unroll import unroll
         from physid_dask.methods.log.alignment import border
         from physid_dask.methods.log.enhancement import levels
-        from physid_dask.methods.log.grids import BACKGROUND, place
+        from physid_dask.methods.log.grids import place
 
         grey, mask, pith, start = face.grey, face.mask, face.pith, 180 - turn
         if enhancement in ("enh1", "enh2"):  # they need the rings round, and at a known scale
@@ -75,7 +76,7 @@ class UnrolledMethod(BitCodeComparer, LogMethod):
             mask, pith, start = placed.mask, placed.pith, 180
         radius = np.linalg.norm(border(mask) - pith, axis=1).max()
         polar, valid = unroll(grey, mask, pith, outer=radius, start=start, shape=(SIDE, SIDE))
-        polar[~valid] = BACKGROUND  # or the crop's edge would be smeared outwards
+        polar[~valid] = MID_GREY  # or the crop's edge would be smeared outwards
         texture = cv2.resize(
             levels(polar, enhancement == "clahe"), (SIDE, self.radii), interpolation=cv2.INTER_AREA
         )

@@ -8,6 +8,7 @@ from physid_dask.methods.log.face import locate_face
 from physid_dask.methods.log.fingercode import LogFingerCode
 from physid_dask.methods.log.located import Search
 from physid_dask.methods.log.outline import find_outline
+from physid_dask.methods.log.shape import LogShape
 from physid_dask.methods.regions import centre_of_mass
 from physid_dask.samples.sample import Sample
 from physid_dask.synthetic.logs import ground, render_view
@@ -87,11 +88,12 @@ def test_noise_is_no_log_unless_annotated(save):
     assert locate_face(Sample(path, {"pith_x": 200, "pith_y": 150})).pith_in_photo == (200, 150)
 
 
-def test_a_plain_disc_gets_no_fingercode(save):
+@pytest.mark.parametrize("method", [LogFingerCode, LogShape])
+def test_a_plain_disc_is_no_log(save, method):
     disc = np.full((300, 300, 3), 30, np.uint8)
     disc[np.hypot(*np.mgrid[-150:150, -150:150]) < 110] = 200, 160, 110
     with pytest.raises(SampleError, match="no log found"):
-        LogFingerCode().extract(Sample(save(disc)))
+        method().extract(Sample(save(disc)))
 
 
 @pytest.mark.parametrize("part", [np.s_[:, :], np.s_[100:220, 100:220]])
@@ -185,12 +187,3 @@ def test_a_face_without_any_texture_fails(save):
 def test_a_sliver_of_a_photo_fails_as_a_sample(save, shape, search):
     with pytest.raises(SampleError, match=r"too small|too narrow|no log"):
         locate_face(Sample(save(np.random.default_rng(0).integers(0, 256, shape, np.uint8))), search)
-
-
-def test_a_face_is_turned_anticlockwise_into_a_square(save):
-    picture = VIEW.rgb // 2
-    picture[129:132, 199:202] = 255
-    face = locate_face(Sample(save(picture), {"pith_x": 200, "pith_y": 130, "mask": save(BOX)}))
-    assert face.pith == (110, 30)
-    grey, mask = face.turned(90, 280)
-    assert np.subtract(centre_of_mass(grey > 0.9), centre_of_mass(mask)) == pytest.approx((-39, -81), abs=1)

@@ -15,7 +15,7 @@ from physid_dask.methods.log.iris import LogIris
 from physid_dask.methods.pictures import as_rgb
 from physid_dask.methods.registry import template_digest
 from physid_dask.samples.sample import Sample
-from physid_dask.synthetic.logs import render_view, write_logs
+from physid_dask.synthetic.logs import ground, render_view, write_logs
 
 QUICK = [LogFingerCode(max_rotation=4, rotation_step=4), LogGabor()]
 
@@ -147,6 +147,25 @@ def test_a_blank_ko_code_fails_rather_than_matching_everything():
     chequers = np.kron(np.indices((22, 52)).sum(axis=0) % 2, np.full((3, 10), 40))[:64, :512].astype(np.uint8)
     with pytest.raises(SampleError, match="blank"):
         LogIris(coder="ko", height=64).encode(chequers, chequers >= 0)
+
+
+def test_neither_blurred_logs_nor_patches_of_ground_score_like_mates(save):
+    views = [render_view(0, 0, size=400), render_view(0, 1, size=400), render_view(1, size=400)]
+    soil = [(ground(np.random.default_rng(seed), 400).clip(0, 1) * 255).astype(np.uint8) for seed in (0, 1)]
+    blurred = [cv2.GaussianBlur(view.rgb, (0, 0), 5) for view in views[1:]]
+    pictures = zip([views[0].rgb, views[1].rgb, *blurred, *soil], [*views[:2], *views[1:] * 2], strict=True)
+    method = LogFingerCode(max_rotation=0)
+    block = block_of(method, [annotated(save, rgb, view.mask, view.pith) for rgb, view in pictures])
+    scores = method.compare(block, block)[0]
+    plain = LogFingerCode(max_rotation=0, least_spread=0).compare(block, block)[0]
+    assert plain[2, 3] < scores[0, 1] < min(scores[2, 3], scores[4, 5])
+    spreads = [
+        QUANTUM * np.abs(features[valid] - features[valid].mean(axis=0)).mean()
+        for features, valid in zip(block["features"][2:4], block["valid"][2:4], strict=True)
+    ]
+    assert scores[2, 3] == scores[3, 2] == pytest.approx(plain[2, 3] * 18 / np.mean(spreads), rel=1e-4)
+    stored_earlier = {name: block[name] for name in ("features", "valid")}
+    assert np.array_equal(method.compare(block, stored_earlier)[0], plain)
 
 
 def test_a_sliver_has_no_fingercode(save):

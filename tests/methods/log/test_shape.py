@@ -101,6 +101,15 @@ def test_distances_equal_a_plain_search(logs):
     np.testing.assert_allclose(LogShape().compare(logs, logs), expected, rtol=1e-6)
 
 
+def test_a_close_up_has_no_shape_but_a_log_that_the_frame_clips_has(save):
+    view = render_view(0, size=320)
+    with pytest.raises(pid.SampleError, match=r"shape is not in view: \d+% of its outline"):
+        LogShape().extract(Sample(save(view.rgb[90:230, 90:230]), {"mask": save(np.ones((140, 140), bool))}))
+    left, top, width, height = cv2.boundingRect(view.mask.view(np.uint8))
+    clipped = Sample(save(view.rgb[top : top + height, left + 20 : left + width]))
+    assert LogShape().extract(clipped)["eccentricity"] < 1.3
+
+
 def test_the_pictures_show_a_pair_aligned(save):
     views = [render_view(0, 0, size=200, angle=angle) for angle in (0, 90)]
     pair = [Sample(save(view.rgb), {"mask": save(view.mask)}) for view in views]

@@ -1,5 +1,6 @@
 import itertools
 
+import cv2
 import numpy as np
 import pytest
 from spectral.io import envi
@@ -36,7 +37,7 @@ def cube(tmp_path):
 
 
 def test_logs_are_told_apart_at_any_angle_by_the_mean_over_shared_cells(cube):
-    method = LogSpectral()
+    method = LogSpectral(least_spread=0)
     block = _block(method, cube(_pixels()), cube(_pixels(0, 1, 130)), cube(_pixels(1)))
     scores = method.compare(block, block)
     assert np.array_equal(scores, scores[::-1].transpose(0, 2, 1))
@@ -45,6 +46,13 @@ def test_logs_are_told_apart_at_any_angle_by_the_mean_over_shared_cells(cube):
     assert scores[3, 0, 2] == pytest.approx(np.abs(features[0] - features[2])[:, valid[0] & valid[2]].mean())
     between = np.abs(features[0, 0] - features[0, 1])[valid[0]].mean()
     assert spectral_distances(block["features"][0], valid[0]) == pytest.approx(between * (1 - np.eye(2)))
+
+
+def test_blurred_logs_are_no_nearer_each_other_than_sharp_mates(cube):
+    blurred = (cv2.GaussianBlur(_pixels(log), (0, 0), 3) for log in (0, 1))
+    block = _block(LogSpectral(), *map(cube, [_pixels(), _pixels(0, 1, 130), *blurred]))
+    best, plain = (LogSpectral(least_spread=least).compare(block, block).min(axis=0) for least in (18, 0))
+    assert plain[2, 3] < best[0, 1] < 0.7 * best[2, 3]
 
 
 def test_the_rotation_is_the_probes_anticlockwise_turn(cube):
