@@ -8,6 +8,9 @@ from physid_dask import files
 from physid_dask.errors import InputError, some_of
 from physid_dask.samples.formats import PHOTO_SUFFIXES
 
+SYSTEM_FOLDERS = ("__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir")
+"""Those of macOS, Windows and Synology. They can hold deleted photos and thumbnails."""
+
 
 def samples_in(folder: str, suffixes: Collection[str]) -> list[str]:
     """The sorted relative paths of the samples in a folder with one subfolder for each subject."""
@@ -51,17 +54,16 @@ def missing_files(paths: Sequence[str]) -> list[int]:
 def _files_under(folder: str) -> list[str]:
     if files.is_remote(folder):
         return list(files.sizes_under(folder))
-    # One walk for each subject, because a walk does not enter the links to folders that it meets.
+    # Hidden folders, such as a drive's .Trashes, may be huge or unreadable.
     paths = []
     for name in filter(_is_visible, files.names_in(folder)):
-        paths += [f"{name}/{path}" for path in files.sizes_under(f"{folder}/{name}", follow_links=True)] or [
-            name
-        ]
+        inside = files.sizes_under(f"{folder}/{name}", follow_links=True)
+        paths += [f"{name}/{path}" for path in inside] or [name]
     return paths
 
 
 def _is_visible(name: str) -> bool:
-    return not name.startswith(".") and name != "__MACOSX"
+    return not name.startswith(".") and name not in SYSTEM_FOLDERS
 
 
 def _is_sample(path: str, suffixes: Collection[str]) -> bool:

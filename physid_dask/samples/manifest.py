@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -14,7 +13,7 @@ from physid_dask import files
 from physid_dask.errors import InputError, some_of
 from physid_dask.samples.folder import missing_files, samples_in
 from physid_dask.samples.formats import PHOTO_SUFFIXES
-from physid_dask.samples.table import TEXT, Table, as_numbers, column_name, read_table
+from physid_dask.samples.table import TEXT, Table, as_numbers, column_name, misleading_subject, read_table
 
 MAX_ROWS = 5_000_000
 FILE_ANNOTATIONS = ("mask", "landmarks")
@@ -147,7 +146,8 @@ def _from_table(table: Table, need_files: bool) -> Manifest:
     ids = table.columns[id_column].tolist()
     subjects = table.columns["subject"].tolist()
     _check_unique(table, ids, id_column)
-    _check_look_alikes(table, subjects)
+    if fault := misleading_subject(subjects):
+        raise table.error(subjects.index(fault[0]), fault[1])
     columns = {name: _typed(table, name) for name in table.columns if name not in ("id", "subject")}
     paths = None
     if need_files:
@@ -173,18 +173,6 @@ def _check_unique(table: Table, ids: list[str], column: str) -> None:
         if (first := first_row.setdefault(sample, row)) != row:
             note = "" if column == "id" else " (with no id column, the path is the id)"
             raise table.error(row, f"duplicate id {sample!r}, first on line {table.lines[first]}{note}")
-
-
-def _check_look_alikes(table: Table, subjects: list[str]) -> None:
-    """One subject under two spellings would silently turn genuine pairs into impostors."""
-    if all(map(str.isascii, subjects)):
-        return
-    first_spelling: dict[str, str] = {}
-    for subject in dict.fromkeys(subjects):
-        visible = re.sub(r"\s", " ", re.sub("[\u200b\ufeff]", "", unicodedata.normalize("NFC", subject)))
-        if (first := first_spelling.setdefault(visible, subject)) != subject:
-            problem = f"the subjects {subject!a} and {first!a} look the same but differ. Retype one"
-            raise table.error(subjects.index(subject), problem)
 
 
 def _check_number_annotations(table: Table, columns: dict[str, np.ndarray]) -> None:

@@ -11,7 +11,7 @@ import pyarrow.csv
 from physid_dask import files
 from physid_dask.errors import InputError
 from physid_dask.samples.score_cells import as_scores, numbered, probe_numbers
-from physid_dask.samples.score_text import numbered_rows, top_lines
+from physid_dask.samples.score_layout import numbered_rows, top_lines
 from physid_dask.samples.scores import Scores
 from physid_dask.samples.table import column_name, find_header, line_error
 

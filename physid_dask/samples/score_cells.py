@@ -76,7 +76,7 @@ def numbered(*columns: pa.ChunkedArray) -> tuple[list[np.ndarray], list[str]]:
 
 
 def lookalikes(labels: Sequence[str]) -> list[list[str]]:
-    """Groups of labels that differ only in case, Unicode form or a closing full stop."""
+    """Groups of labels that differ only in case, character width or a closing full stop."""
     groups: dict[str, list[str]] = {}
     for label in dict.fromkeys(labels):
         groups.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), []).append(label)

@@ -7,6 +7,7 @@ from physid_dask.errors import InputError
 from physid_dask.samples import score_arrays, score_text
 from physid_dask.samples.score_bob_csv import read_bob_csv
 from physid_dask.samples.scores import Scores
+from physid_dask.samples.table import misleading_subject
 
 
 def read_scores(source: str, impostor: str | None = None, mask: str | None = None) -> Scores:
@@ -23,7 +24,10 @@ def read_scores(source: str, impostor: str | None = None, mask: str | None = Non
         return Scores.of_lists(_read_list(source), _read_list(impostor))
     if is_array:
         return score_arrays.read_matrix(source, mask)
-    return read_bob_csv(source) or score_text.read_labelled(source)
+    scores = read_bob_csv(source) or score_text.read_labelled(source)
+    if fault := misleading_subject(scores.labels):
+        raise InputError(f"{source}: {fault[1]}")
+    return scores
 
 
 def _read_list(source: str) -> np.ndarray:

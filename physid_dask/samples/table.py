@@ -3,9 +3,12 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from typing import IO
 
 import numpy as np
 
@@ -15,12 +18,13 @@ from physid_dask.errors import InputError
 TEXT = np.dtypes.StringDType()
 
 _DELIMITERS = ",;\t|"
-_LINES_TO_FIND_HEADER = 50
+TOP_LINES = 50
+"""The header is among these."""
 # Few enough that the rows are freed before the garbage collector has to look at them.
 _ROWS_AT_ONCE = 512
-_BYTES_AT_ONCE = 1 << 22
 _MAX_NAME_BYTES = 200
-SAVE_AS_UTF8 = 'not UTF-8 text. Save the file as "CSV UTF-8"'
+_SPOILT = re.compile(r"#(N/A|NV|(REF|VALUE|DIV/0|NUM|NULL)!|NAME\?)|\d[.,]\d+E\+\d\d")
+"""What a spreadsheet leaves of a failed formula, and of a long number."""
 
 
 @dataclass(frozen=True)
@@ -69,21 +73,16 @@ def as_numbers(cells: list[str], decimal_comma: bool = False) -> np.ndarray | No
 
 def read_table(source: str, expected: Collection[str], max_rows: int) -> Table:
     """Read the table whose header is the line near the top with the most `expected` names."""
-    data = _read_within(source, max_rows)
-    text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline="")
-    try:
-        top = list(islice(text, _LINES_TO_FIND_HEADER))
-        if "\0" in "".join(top):
-            raise InputError(f"{source}: {SAVE_AS_UTF8}")
-        titles, delimiter = find_header(top, expected)
+    with open_text(source) as text:
+        if next(islice(text, max_rows + 1, None), None):
+            raise InputError(f"{source}: more than the limit of {max_rows:,} rows")
         text.seek(0)
-        blocks = row_blocks(source, islice(text, titles, None), titles, delimiter)
+        titles, delimiter = find_header(list(islice(text, TOP_LINES)), expected)
+        text.seek(0)
+        blocks = row_blocks(source, text, titles, delimiter)
         _, [header] = next(blocks, (None, [[]]))
         names = _names(source, titles + 1, header)
         lines, cells = _cells(source, blocks, header, len(names))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, data.find(error.object) + error.start) + 1
-        raise line_error(source, line, SAVE_AS_UTF8) from None
     columns = {
         name or f"unnamed_{position}": column
         for position, (name, column) in enumerate(zip(names, cells, strict=True), 1)
@@ -96,16 +95,30 @@ def line_error(source: str, line: int, problem: str) -> InputError:
     return InputError(f"{source}, line {line}: {problem}")
 
 
-def _read_within(source: str, max_rows: int) -> bytes:
-    pieces, feeds, returns = [], 0, 0
-    with files.open_binary(source) as file:
-        while piece := file.read(_BYTES_AT_ONCE):
-            pieces.append(piece)
-            feeds, returns = feeds + piece.count(b"\n"), returns + piece.count(b"\r")
-            lines = max(feeds, returns) + (not piece.endswith((b"\n", b"\r")))
-            if lines > max_rows + 1:
-                raise InputError(f"{source}: more than the limit of {max_rows:,} rows")
-    return b"".join(pieces)
+@contextmanager
+def open_text(source: str) -> Iterator[IO[str]]:
+    try:
+        with io.TextIOWrapper(files.open_binary(source), "utf-8-sig") as text:
+            yield text
+    except UnicodeDecodeError as error:
+        near = error.object[max(error.start - 20, 0) : error.end + 20].decode(errors="replace")
+        raise InputError(f'{source} is not UTF-8 text, near {near!r}. Save it as "CSV UTF-8"') from None
+
+
+def misleading_subject(subjects: Iterable[str]) -> tuple[str, str] | None:
+    """The first name that would silently merge several subjects or split one, and what is wrong with it."""
+    first_spelling: dict[str, str] = {}
+    for name in dict.fromkeys(subjects):
+        if _SPOILT.fullmatch(name):
+            return name, f"a spreadsheet has spoilt the subject {name!r}. Enter it again, as text"
+        visible = name if name.isascii() else _as_seen(name)
+        if (first := first_spelling.setdefault(visible, name)) != name:
+            return name, f"the subjects {name!a} and {first!a} look the same but differ. Retype one"
+    return None
+
+
+def _as_seen(name: str) -> str:
+    return re.sub(r"\s", " ", re.sub("[\u200b\ufeff]", "", unicodedata.normalize("NFC", name)))
 
 
 def find_header(top: list[str], expected: Collection[str]) -> tuple[int, str]:
@@ -128,9 +141,9 @@ def find_header(top: list[str], expected: Collection[str]) -> tuple[int, str]:
 def row_blocks(
     source: str, text: Iterator[str], skipped: int, delimiter: str
 ) -> Iterator[tuple[np.ndarray, list[list[str]]]]:
-    """Line numbers and rows: the header alone, then a block at a time."""
+    """Line numbers and rows, below the `skipped` lines: the header alone, then a block at a time."""
     # Unless strict, an unclosed quote swallows the rows after it.
-    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(islice(text, skipped, None), delimiter=delimiter, skipinitialspace=True, strict=True)
     size, line = 1, 0
     try:
         while True:

@@ -161,9 +161,13 @@ def test_column_names(read):
         ("path,subject\nb.png,a\nftp://logs/c.png,a\n", "line 3: .* only local paths and s3://"),
         (CLEAN.replace("-3", "n/a"), "line 4: cannot read pith_x 'n/a'"),
         (SEMICOLONS.replace("-3", "3,5"), "line 4: cannot read pith_x '3,5'"),
-        (CLEAN.encode("cp1252"), 'line 2: not UTF-8 text. Save the file as "CSV UTF-8"'),
+        *[
+            (f"id;path;subject\n1;b.png;a\n2;b.png;{spoilt}\n", "line 3: a spreadsheet has spoilt")
+            for spoilt in ("#N/A", "#REF!", "9.85121E+14", "9,85121E+14")
+        ],
+        ("path,subject\nC:\\logs\\b.png,a\n", "line 2: C:/logs/ is on a Windows drive"),
+        (CLEAN.encode("cp1252"), 'not UTF-8 text, near .*nGr..e/1.jpg.* Save it as "CSV UTF-8"'),
         (CLEAN.encode("utf-16"), "CSV UTF-8"),
-        ("path,subject\n".encode("utf-16-le"), "CSV UTF-8"),
     ],
     ids=lambda value: "",
 )
@@ -177,9 +181,8 @@ def test_long_manifests_keep_their_order_and_line_numbers(read):
     manifest = read(content, need_files=False)
     assert manifest.ids == list(map(str, range(3000)))
     np.testing.assert_array_equal(manifest.columns["n"], np.arange(3000))
-    for last_line, message in [(b"5,a", "duplicate id '5', first on line 7"), (b"\xe9,a", "not UTF-8")]:
-        with pytest.raises(InputError, match=f"line 3002: {message}"):
-            read(content.encode() + last_line, need_files=False)
+    with pytest.raises(InputError, match="line 3002: duplicate id '5', first on line 7"):
+        read(content + "5,a", need_files=False)
 
 
 def test_missing_source(tmp_path):
@@ -189,7 +192,7 @@ def test_missing_source(tmp_path):
 
 def test_too_many_rows_are_refused_before_parsing(read):
     with pytest.raises(InputError, match="limit of 5,000,000 rows"):
-        read(b"\xff\n" * (MAX_ROWS + 2))
+        read(b'"x\n' * (MAX_ROWS + 2))
 
 
 @pytest.mark.parametrize("form", ["clean", "crlf", "cr", "no final newline"])
@@ -250,6 +253,11 @@ def test_folder(tmp_path):
     clutter = [
         "7/._a.png",
         "7/Thumbs.db",
+        "7/.DS_Store",
+        ".DS_Store",
+        "Thumbs.db",
+        "7/@eaDir/a.png/SYNOPHOTO_THUMB_M.jpg",
+        "$RECYCLE.BIN/S-1-5/$R1.jpg",
         "7/.old/a.png",
         "7/a.txt",
         "__MACOSX/7/a.png",

@@ -61,6 +61,21 @@ def test_each_text_format_as_people_save_it(saved, text, resave):
 
 
 @pytest.mark.parametrize(
+    "rows",
+    [
+        BOB.replace(HEADER, "Probe Template ID, Probe Subject ID ,BIO REF SUBJECT ID,Score\n"),
+        MATRIX,
+        "Subject 1,Subject 2,Photo,Match Score\n" + FOUR.replace(" ", ","),
+        "Label,Distance\n" + TWO.replace(" ", ","),
+    ],
+)
+@pytest.mark.parametrize("title", ["sep=;", "Trial of 2 May;;;\n;;;"])
+def test_each_text_format_from_a_german_excel(saved, rows, title):
+    rows = rows.replace("007", "NA").replace(",", ";").replace(".", ",").replace("nan\n", "nan\n;;;\n")
+    assert_is_the_sample(read_scores(saved(f"\ufeff{title}\n{rows}".replace("\n", "\r\n"))))
+
+
+@pytest.mark.parametrize(
     ("text", "similarity"),
     [
         (BOB.replace("q,7,007", f",,,\n{HEADER}q,7,007"), True),
@@ -72,6 +87,7 @@ def test_each_text_format_as_people_save_it(saved, text, resave):
         (TWO.replace("-1 ", "0 "), None),
         (TWO.replace("1 ", "1.000e+00 "), True),
         (FOUR, True),
+        ("# claimed real probe score\n" + FOUR.replace("p", "1").replace("q", "2"), True),
         (FOUR.replace(" ", ","), None),
     ],
 )
@@ -88,7 +104,7 @@ def test_only_bobs_own_forms_fix_the_direction(saved, text, similarity):
         (BOB.replace("q,7,007", "q,,007"), "line 4: a subject's id is missing"),
         (BOB.replace("score", "value"), "line 1: .* one column 'score'"),
         (BOB.replace("q,7,7", 'q,"7,7'), "line 5: check the quotation marks"),
-        (BOB.replace("q,7,7", "é,7,7").encode("latin-1"), "line 5: not UTF-8"),
+        (BOB.replace("q,7,7", "é,7,7").encode("latin-1"), "not UTF-8 text, near .*,7,7"),
         (BOB.encode("utf-16"), "not UTF-8"),
         (HEADER, "no score"),
         ("", "no score"),
@@ -102,6 +118,14 @@ def test_only_bobs_own_forms_fix_the_direction(saved, text, similarity):
         (FOUR + "#8 7 q 0.5\n", "line 5: a comment or a pair"),
         (TWO + "2 0.5\n", "line 5: the label '2'"),
         (TWO + "0 0.5\n", "line 5: the label 0"),
+        ('a,a,p,"0,9"\nb,a,p,"0,25"\n', "line 1: the quotation marks .* span two columns"),
+        ('a a "photo 1" 0.9\nb a "photo 1" 0.25\n', "line 1: the quotation marks .* span two columns"),
+        (FOUR.replace(" ", ",") + "Total,,,-0.35\n", "line 5: a subject's id is missing"),
+        (",claimed,real,probe,score\n0,1,1,p,0.9\n1,2,1,p,0.25\n", "line 1: the first column has no heading"),
+        ("Monday\n" + FOUR, "line 1: 1 values where most lines have 4"),
+        (FOUR + "7 7 q no_score\n", "line 5: 'no_score' is not a score"),
+        (",\u00e9,b\ne\u0301,1,2\nb,3,4\n", "look the same but differ"),
+        (BOB.replace("007", "9.85121E+14"), "a spreadsheet has spoilt"),
         ("0.1 0.2 0.3 0.4\n" * 4, "several scores on a line"),
         ("0.5\n0.6\n", "Give two files"),
         (np.zeros((2, 3)), "no diagonal"),
@@ -133,10 +157,23 @@ def test_lists_give_the_last_value_of_each_line(saved):
     scores = read_scores(saved("a b 0.9\na c -1.5\n"), saved(np.array([0.25, np.nan]), "impostor.npy"))
     np.testing.assert_array_equal(scores.values, [0.9, -1.5, 0.25, np.nan])
     assert scores.genuine.tolist() == [True, True, False, False]
-    with pytest.raises(InputError, match="several scores on a line"):
-        read_scores(saved("0.9,0.8,0.7\n"), saved("1\n", "impostor.txt"))
-    with pytest.raises(InputError, match=r"line 1: '0,9' .* decimal point"):
-        read_scores(saved("0,9\n1,5\n"), saved("1\n", "impostor.txt"))
+    joined = saved("\ufeffOak;\nPair 1;Score\na;0,9\n;\nOak;\nPair 1;Score\nb;-1,5\n")
+    assert read_scores(joined, saved("1\n", "impostor.txt")).values.tolist() == [0.9, -1.5, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0.9,0.8,0.7\n", "several scores on a line"),
+        ("0,9\n1,5\n", "line 1: '0,9' .* decimal point"),
+        ('a,"0,9"\nb,"1,5"\n', "line 1: .* decimal point"),
+        (",0\n0,0.9\n1,1.5\n", "line 1: the first value is missing"),
+        ("a,0.9\nb,1.5\nTotal,2.4\n\n", "line 3: the row 'Total'"),
+    ],
+)
+def test_a_list_takes_nothing_else_for_a_score(saved, text, message):
+    with pytest.raises(InputError, match=message):
+        read_scores(saved(text), saved("1\n", "impostor.txt"))
 
 
 @pytest.mark.parametrize("dtype", ["<f4", ">f4"])
