@@ -15,8 +15,8 @@ from physid_dask.engine.stored import StoredMethod, is_rebuildable
 from physid_dask.engine.tiles import BEST, BEST_ROTATION, SCORE
 from physid_dask.methods.registry import class_of
 from physid_dask.store.finished import Snapshot, finished_record
-from physid_dask.store.groups import StrictStore, open_zarr_store
 from physid_dask.store.record import CROSSVAL, FEATURES, METADATA, Record, family_of
+from physid_dask.store.zarr_stores import StrictStore, open_zarr_store
 
 PAIR = ("probe", "reference")
 

@@ -1,6 +1,5 @@
 """Each method's stored results, as the report needs them."""
 
-import json
 import posixpath
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -9,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from physid_dask import files
 from physid_dask.evaluation.verification import Verification, stored_verification
 from physid_dask.report import charts
 from physid_dask.report.wording import marked
 from physid_dask.store.chunks import ChunkSet
-from physid_dask.store.groups import read_values
+from physid_dask.store.groups import read_metadata, read_values
 from physid_dask.store.record import METADATA, MethodRecord, Record
 
 MOST_DETAILED = len(charts.COLOURS)
@@ -39,7 +37,7 @@ class StoredResults:
         return f"{self.name}/{path}/{METADATA}" in self.described
 
     def metadata(self, path: str) -> dict[str, Any]:
-        return dict(json.loads(files.read(f"{self.root}/{self.name}/{path}/{METADATA}")))
+        return read_metadata(self.root, f"{self.name}/{path}")
 
     def values(self, path: str) -> np.ndarray:
         return read_values(self.root, f"{self.name}/{path}")

@@ -27,20 +27,19 @@ def compression(dtype: str) -> dict[str, Any]:
     return {"cname": "lz4", "clevel": 1, "shuffle": "bitshuffle" if dtype == "float32" else "shuffle"}
 
 
-def fill_value(dtype: str) -> Any:
-    """NaN wherever the type has it, since a stray zero would read as a perfect match."""
-    return "" if dtype == TEXT else np.nan if np.dtype(dtype).kind == "f" else np.dtype(dtype).type(0)
-
-
 def blank(shape: tuple[int, ...], dtype: str) -> np.ndarray:
-    return np.full(shape, fill_value(dtype), object if dtype == TEXT else dtype)
+    """NaN wherever the type has it, since a stray zero would read as a perfect match."""
+    if dtype == TEXT:
+        return np.full(shape, "", object)
+    return np.full(shape, np.nan if np.dtype(dtype).kind == "f" else 0, dtype)
 
 
-def write_chunk(path: str, array: np.ndarray) -> None:
-    raw = VLenUTF8().encode(array) if array.dtype == object else np.ascontiguousarray(array)
+def encode_chunk(array: np.ndarray) -> bytes:
+    array = np.ascontiguousarray(array)
+    raw = VLenUTF8().encode(array) if array.dtype == object else array
     settings = compression(array.dtype.name)
     packed = bytes(Blosc(**settings | {"shuffle": getattr(Blosc, settings["shuffle"].upper())}).encode(raw))
-    files.write(path, packed + _checksum(packed))
+    return packed + _checksum(packed)
 
 
 def read_checked(path: str) -> bytes:
@@ -126,4 +125,4 @@ class ChunkSet(NamedTuple):
         assert self.key is not None, "published chunks change only by a commit"
         for name, layout in self.layout.items():
             assert arrays[name].shape == layout.shape(*self.size)
-            write_chunk(f"{self.root}/{self.name(name)}", arrays[name])
+            files.write(f"{self.root}/{self.name(name)}", encode_chunk(arrays[name]))

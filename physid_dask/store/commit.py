@@ -40,6 +40,7 @@ class Commit:
 
     def write_journal(self, record: Record) -> None:
         small = self.groups.files()
+        check_names(self.root, list(small))  # now, or the journal could never be replayed
         present = [
             f"{group}/{name}" for group in self.replaced for name in files.sizes_under(f"{self.root}/{group}")
         ]

@@ -1,13 +1,13 @@
 """Finding files of a store that are missing or fail their checksum."""
 
 import json
-import math
-from itertools import compress, product
+from itertools import compress
 
 from physid_dask import files
 from physid_dask.digest import digest
 from physid_dask.errors import DamagedError
 from physid_dask.store.chunks import STAGED, WORK, read_checked
+from physid_dask.store.groups import chunks_of
 from physid_dask.store.record import METADATA, Record
 
 NOTED = f"{WORK}/damaged.json"
@@ -30,12 +30,7 @@ def find_damage(root: str, record: Record, *, thorough: bool) -> tuple[set[str],
         if digest(data) != record.metadata[name]:
             damaged.add(name)
         elif (node := json.loads(data))["node_type"] == "array":
-            chunk_shape = node["chunk_grid"]["configuration"]["chunk_shape"]
-            grid = [
-                range(math.ceil(size / chunk)) for size, chunk in zip(node["shape"], chunk_shape, strict=True)
-            ]
-            folder = name.removesuffix(METADATA)
-            chunks.extend([folder + "/".join(["c", *map(str, index)]) for index in product(*grid)])
+            chunks.extend(chunks_of(name.removesuffix(f"/{METADATA}"), node))
 
     files.in_parallel(read_metadata, record.metadata)
     damaged.update(name for name in chunks if not sizes.get(name))

@@ -4,11 +4,9 @@ import io
 from typing import Any
 
 import numpy as np
-import zarr
 
 from physid_dask import files
 from physid_dask.errors import InputError
-from physid_dask.store.groups import open_zarr_store
 
 
 def open_array(path: str) -> Any:
@@ -24,7 +22,11 @@ def open_array(path: str) -> Any:
         raise InputError(f"{path} is not a .npy or .zarr array of numbers: {error}") from error
 
 
-def _open_zarr(path: str) -> zarr.Array:
+def _open_zarr(path: str) -> Any:
+    import zarr
+
+    from physid_dask.store.zarr_stores import open_zarr_store
+
     array = zarr.open_array(open_zarr_store(path), mode="r")
     if any("pickle" in type(codec).__name__.lower() for codec in (*array.filters, *array.compressors)):
         raise ValueError("it is pickled")
@@ -32,4 +34,4 @@ def _open_zarr(path: str) -> zarr.Array:
 
 
 def read_rows(array: Any, rows: np.ndarray) -> np.ndarray:
-    return np.asarray(array.oindex[rows] if isinstance(array, zarr.Array) else array[rows])
+    return np.asarray(array[rows] if isinstance(array, np.ndarray) else array.oindex[rows])

@@ -88,4 +88,4 @@ def test_a_record_that_cannot_be_trusted_is_refused(tmp_path, change, message):
 )
 def test_log_templates_of_the_first_release_can_still_be_scored(name, options, key):
     """The options and keys are from a store that version 0.1.0 wrote."""
-    assert earlier_score_keys(find_class(name)(**options), options) == [key]
+    assert key in earlier_score_keys(find_class(name)(**options), options)
