@@ -3,9 +3,7 @@
 import os
 import warnings
 from contextlib import ExitStack, closing
-from typing import Any
-
-import xarray as xr
+from typing import TYPE_CHECKING, Any
 
 from physid_dask import files
 from physid_dask.api.display import TerminalProgress
@@ -24,6 +22,9 @@ from physid_dask.store.lock import Lock
 from physid_dask.store.record import Record, read_record
 from physid_dask.store.workspace import locked
 
+if TYPE_CHECKING:
+    import xarray as xr
+
 
 def analyse(
     store: str | os.PathLike[str],
@@ -33,14 +34,21 @@ def analyse(
     client: Any = None,
     progress: bool = False,
     **options: Any,
-) -> xr.Dataset | dict[str, xr.Dataset]:
+) -> "xr.Dataset | dict[str, xr.Dataset]":
     """Run one analysis on a store's scores, and keep it there. docs/analyses.md lists kinds and options.
 
     Without `method` it covers every method, and several come back as a dict by name. A store
     that is read-only, or has an unfinished job, gives the answer with a warning and stays as it is.
     With `client`, tasks run on that Dask cluster.
     """
-    root, table = files.resolve(store), {**options, "kind": kind, "method": method}
+    found = find(files.resolve(store), {**options, "kind": kind, "method": method}, client, progress)
+    # No `method` dimension: xarray would take `.sel(method=...)` for its own option, and select nothing.
+    datasets = {name: _as_dataset(name, one) for name, one in found.items()}
+    return datasets if len(datasets) > 1 else datasets.popitem()[1]
+
+
+def find(root: str, table: dict[str, Any], client: Any, progress: bool) -> dict[str, Findings]:
+    """`analyse` as plain arrays by method, since importing xarray takes longer than most analyses."""
     request, record = parse(table), finished_record(root)
     columns = [path.split("/")[1] for path in record.metadata if path.startswith("samples/")]
     check_analyses(
@@ -70,10 +78,8 @@ def analyse(
             )
         else:
             _check_unchanged(root, record)
-            warnings.warn(f"the analysis is not saved, since {root} is read-only or in use", stacklevel=2)
-    # No `method` dimension: xarray would take `.sel(method=...)` for its own option, and select nothing.
-    datasets = {name: _as_dataset(name, one) for name, one in found.items()}
-    return datasets if len(datasets) > 1 else datasets.popitem()[1]
+            warnings.warn(f"the analysis is not saved, since {root} is read-only or in use", stacklevel=3)
+    return found
 
 
 def _lock_if_idle(root: str, holding: ExitStack) -> Lock | None:
@@ -95,7 +101,9 @@ def _check_unchanged(root: str, record: Record) -> None:
         raise JobError(f"a job changed {root} during the analysis; ask again")
 
 
-def _as_dataset(method: str, findings: Findings) -> xr.Dataset:
+def _as_dataset(method: str, findings: Findings) -> "xr.Dataset":
+    import xarray as xr
+
     variables = {
         name: (dimensions, values, {"long_name": long_name})
         for name, (dimensions, values, long_name) in findings.variables.items()

@@ -1,5 +1,6 @@
 """Synthetic data with a job file, for a first look."""
 
+import csv
 import importlib
 import tomllib
 from importlib.resources import files
@@ -26,5 +27,17 @@ def prepare_demo(kind: str, out: str, subjects: int | None = None) -> str:
         job.write_text(text)
     if not manifest.exists():
         generator = importlib.import_module(f"physid_dask.synthetic.{kind}")
+        earlier = set(folder.rglob("*.csv"))
         generator.write_demo(folder, *([subjects] if subjects else []))
+        for path in set(folder.rglob("*.csv")) - earlier:
+            _mark_synthetic(path)
     return str(job)
+
+
+def _mark_synthetic(path: Path) -> None:
+    """In the manifest, so that the report of any job on these samples says so."""
+    from physid_dask.synthetic.writing import write_manifest
+
+    rows = list(csv.DictReader(path.read_text("utf-8").splitlines()))
+    if "subject" in rows[0]:  # a file of landmarks has none
+        write_manifest(path, [row | {"synthetic": "yes"} for row in rows])

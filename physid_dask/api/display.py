@@ -4,7 +4,6 @@ import time
 from datetime import timedelta
 from typing import Any
 
-from rich import progress as bars
 from rich.console import Console
 
 from physid_dask.engine.progress import Progress
@@ -27,8 +26,10 @@ class TerminalProgress(Progress):
         super().__init__()
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._next_line = time.monotonic() + LOG_SECONDS
-        self._bar: bars.Progress | None = None
+        self._bar: Any = None
         if self._console.is_terminal or self._console.is_jupyter:
+            from rich import progress as bars
+
             columns = (bars.TextColumn("{task.description}"), bars.BarColumn(), bars.TaskProgressColumn())
             left = bars.TextColumn("{task.fields[left]}")
             self._bar = bars.Progress(

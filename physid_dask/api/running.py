@@ -61,6 +61,11 @@ def run(source: Source = None, /, *, client: Any = None, progress: bool = True, 
     with _prepared(job, client, progress) as (request, profile, shown):
         report, finish = reporter(job, request.root)
         record, names, computed = run_job(request, profile, client, job.device, shown, finish)
+    for name in names:
+        for title, analysis in record.methods[name].analyses.items():
+            if analysis.refusal:
+                kept = f"the store and in {report}" if report else "the store"
+                raise InputError(f"analysis {title} of {name}: {analysis.refusal}. All else is in {kept}")
     rates = {name: record.methods[name].summary for name in names}
     return Result(request.root, report, rates, computed, record.duplicates)
 
@@ -99,7 +104,7 @@ def _prepared(job: Job, client: Any, progress: bool) -> Iterator[tuple[Request, 
     profile.check_s3_endpoint(manifest.paths or ())
     roles = assign_roles(manifest, job.probes, job.references, job.train, job.by, job.exclude)
     labels = [*(method.label for method in methods), *(fusion.name for fusion in fusions)]
-    check_analyses(job.analysis, labels, ["id", "subject", *manifest.columns], job.keep)
+    check_analyses(job.analysis, labels, ["id", "subject", *manifest.columns])
     with closing(TerminalProgress() if progress else Progress()) as shown:
         settings = (job.analysis, job.intervals, job.keep, job.top, job.refit, job.drop)
         yield Request(root, manifest, roles, methods, fusions, *settings), profile, shown

@@ -1,11 +1,11 @@
 """The command that runs a further analysis on a store."""
 
 import math
+from itertools import product
 from typing import Annotated, Any
 
 import typer
 
-import physid_dask as pid
 from physid_dask.cli.output import AsJson, Store, assignment, print_json, print_table, say, stdout_reserved
 from physid_dask.errors import CancelledError, InputError
 
@@ -26,31 +26,35 @@ def analyse(
     as_json: AsJson = False,
 ) -> None:
     """Run a further analysis on a store's scores, and keep it there."""
+    from physid_dask import files
+    from physid_dask.api.analysing import find
+
     settings = dict(map(assignment, options or ()))
-    if reserved := sorted(settings.keys() & {"store", "kind", "method", "client", "progress"}):
+    if reserved := sorted(settings.keys() & {"kind", "method"}):
         raise InputError(f"--set cannot set {reserved[0]}")
     try:
         with stdout_reserved():
-            found = pid.analyse(store, kind, method, progress=True, **settings)
+            found = find(files.resolve(store), settings | {"kind": kind, "method": method}, None, True)
     except KeyboardInterrupt:
         raise CancelledError("interrupted") from None
-    datasets = found if isinstance(found, dict) else {found.attrs["method"]: found}
     if as_json:
-        print_json({"methods": {name: _as_json(dataset) for name, dataset in datasets.items()}})
+        print_json({"methods": {name: _as_json(findings) for name, findings in found.items()}})
         return
-    for name, dataset in datasets.items():
-        say(f"{name}: {dataset.title}\n")
-        for dimensions in dict.fromkeys(array.dims for array in dataset.values()):
-            _print(dataset[[key for key, array in dataset.items() if array.dims == dimensions]], dimensions)
+    for name, (title, variables) in found.items():
+        say(f"{name}: {title}\n")
+        data = {key: variable for key, variable in variables.items() if variable[0] != (key,)}
+        for dimensions in dict.fromkeys(along for along, _, _ in data.values()):
+            columns = {key: variable for key, variable in data.items() if variable[0] == dimensions}
+            _print({key: variables[key][1].tolist() for key in dimensions}, columns)
             print()
 
 
-def _as_json(dataset: Any) -> dict[str, Any]:
+def _as_json(findings: Any) -> dict[str, Any]:
     variables = {
-        name: {"dims": list(array.dims), "data": _plain(array.values.tolist()), **array.attrs}
-        for name, array in dataset.variables.items()
+        name: {"dims": list(dimensions), "data": _plain(values.tolist()), "long_name": long_name}
+        for name, (dimensions, values, long_name) in findings.variables.items()
     }
-    return {"title": dataset.title, "variables": variables}
+    return {"title": findings.title, "variables": variables}
 
 
 def _plain(value: Any) -> Any:
@@ -64,15 +68,22 @@ def _cell(value: Any) -> str:
     return "-" if value != value else f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def _print(part: Any, dimensions: tuple[str, ...]) -> None:
-    if not dimensions:
-        print_table(["", "value"], [[one.long_name, _cell(one.item())] for one in part.values()], 1)
+def _print(axes: dict[str, list[Any]], columns: dict[str, Any]) -> None:
+    """One table of the variables that lie along these axes."""
+    if not axes:
+        print_table(["", "value"], [[about, _cell(value.item())] for _, value, about in columns.values()], 1)
         return
-    table = part.to_dataframe(dimensions).reset_index()
-    is_curve = dimensions[0] in ("distance", "threshold")
-    points = table[dimensions[0]].unique()
-    shown = points[:: math.ceil(len(points) / MOST_POINTS) or 1] if is_curve else points
-    rows = table[table[dimensions[0]].isin(shown)].itertuples(index=False)
-    print_table(list(table.columns), (list(map(_cell, row)) for row in rows), len(dimensions))
-    if len(shown) < len(points):
-        say(f"{len(shown)} of {len(points):,} points; --json gives them all.")
+    (first, points), *_ = axes.items()
+    places = [range(len(labels)) for labels in axes.values()]
+    if first in ("distance", "threshold"):
+        places[0] = places[0][:: math.ceil(len(points) / MOST_POINTS) or 1]
+    rows = (
+        [
+            *(_cell(labels[index]) for labels, index in zip(axes.values(), place, strict=True)),
+            *(_cell(values[place].item()) for _, values, _ in columns.values()),
+        ]
+        for place in product(*places)
+    )
+    print_table([*axes, *columns], rows, len(axes))
+    if len(places[0]) < len(points):
+        say(f"{len(places[0])} of {len(points):,} points; --json gives them all.")

@@ -6,6 +6,8 @@ import numpy as np
 from rich.filesize import decimal
 
 from physid_dask.digest import digest
+from physid_dask.engine.analyses.matrix import MethodShape
+from physid_dask.engine.analyses.requests import check_for_method
 from physid_dask.engine.axes import SampleAxis, StoredAxes
 from physid_dask.engine.fitting import fitted, wants_fit
 from physid_dask.engine.fusion import FusedScores
@@ -116,6 +118,12 @@ class MethodEntry(Entry):
         super().__init__(
             method.label, self.scores.key, axes, method.symmetric, request.top, gallery, workspace
         )
+        self.analyses, rotations = request.analyses, self.scores.scorer.rotations
+        if self.analyses:
+            shape = MethodShape(
+                self.name, self.scores.layout, self.templates.layout, rotations, method.rotation_units
+            )
+            check_for_method(self.analyses, shape, gallery.scored_samples)
 
     @property
     def new_pairs(self) -> int:
@@ -166,6 +174,8 @@ class FusedEntry(Entry):
         super().__init__(
             fusion.name, self.scores.key, members[0].axes, self.scores.symmetric, top, gallery, workspace
         )
+        if asked := members[0].analyses:
+            check_for_method(asked, MethodShape(self.name, self.scores.layout), gallery.scored_samples)
 
     def describe(self) -> str:
         members = ", ".join(self.scores.members)

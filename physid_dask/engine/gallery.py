@@ -107,6 +107,14 @@ class Gallery:
     def numbers(self) -> np.ndarray:
         return np.argsort(self.by_number).astype(np.int32)
 
+    @cached_property
+    def scored_samples(self) -> Manifest:
+        """The probes and references, which are all that an analysis sees."""
+        scored = np.union1d(self.probes, self.references)
+        columns = {name: column[scored] for name, column in self.columns.items()}
+        ids, subjects = (columns.pop(name).tolist() for name in ("id", "subject"))
+        return Manifest(self.manifest.source, ids, subjects, None, columns)
+
     def labels(self, symmetric: bool) -> Labels:
         rows, subjects = self.rows[self.by_number], self.columns["subject"][self.by_number]
         subject = np.cumsum(np.concatenate([[False], subjects[1:] != subjects[:-1]]), dtype=np.int32)

@@ -12,7 +12,8 @@ from physid_dask.report.analyses import read_analyses
 from physid_dask.report.experiments import describe_experiment, failures_of
 from physid_dask.report.results import StoredResults, comparisons, leading, results_of
 from physid_dask.store.finished import finished_record
-from physid_dask.store.record import Record
+from physid_dask.store.groups import read_values
+from physid_dask.store.record import METADATA, Record
 from physid_dask.version import __version__
 
 MOST_LISTED = 200
@@ -34,6 +35,8 @@ def write_report(store: str | os.PathLike[str], out: str | os.PathLike[str] | No
     path = files.resolve(out) if out else report_path(root)
     if os.path.isdir(path):
         raise InputError(f"{path} is a folder; the report needs a file's name")
+    if files.is_file(path) and files.read(path) and not is_report(path):
+        raise InputError(f"{path} exists and is not a physid report; choose another --out")
     render_report(root, finished_record(root, of_any_job=True), path)
     return path
 
@@ -51,6 +54,7 @@ def render_report(root: str, record: Record, path: str) -> None:
     page = _template().render(
         title=root.rsplit("/", 1)[-1],
         record=record,
+        synthetic=_is_synthetic(root, record),
         rows=wording.result_rows(summaries, subsets=False),
         notes=[note for name, summary in summaries.items() for note in wording.footnotes(name, summary)],
         curves=comparisons(shown),
@@ -66,6 +70,14 @@ def render_report(root: str, record: Record, path: str) -> None:
     files.write(path, page.encode(errors="backslashreplace"), like=root)
 
 
+def _is_synthetic(root: str, record: Record) -> bool:
+    """Whether a manifest said so of any sample, as those of the demos do."""
+    columns = [
+        os.path.dirname(name) for name in record.metadata if name.endswith(f"samples/synthetic/{METADATA}")
+    ]
+    return any("yes" in read_values(root, column).tolist() for column in columns)
+
+
 def _details(result: StoredResults) -> dict[str, Any]:
     from physid_dask.report.matrix import score_matrix
     from physid_dask.report.pairs import best_impostors, worst_genuine
@@ -77,6 +89,7 @@ def _details(result: StoredResults) -> dict[str, Any]:
         "distributions": charts.distributions(result.rates),
         "matrix": score_matrix(result),
         "analyses": read_analyses(result),
+        "refusals": {name: one.refusal for name, one in result.record.analyses.items() if one.refusal},
         "worst_genuine": worst_genuine(result),
         "best_impostors": best_impostors(result),
         "units": turns.get("units"),

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from physid_dask.engine.candidates import closest_strangers
 from physid_dask.report.results import ROLES, StoredResults
 
 SHOWN = 6
@@ -31,21 +32,13 @@ def worst_genuine(result: StoredResults) -> list[Pair]:
 
 def best_impostors(result: StoredResults) -> list[Pair]:
     """Each probe's closest other subject, closest first."""
-    # A probe's own subject takes one place at most, so its best impostor is in one of the first two.
-    scores, references = (
-        result.values(f"metrics/candidate_{part}")[:, :2].copy() for part in ("score", "index")
-    )
-    closest = np.where(result.values("metrics/probe_rank") == 1, scores[:, 1], scores[:, 0])
+    scores, references = closest_strangers(result.values)
+    ids, found = [result.column(role, "id") for role in ROLES], {}
     # Twice as many as are shown, since a pair can be found from either side.
-    probes = np.argpartition(closest, min(2 * SHOWN, len(closest)) - 1)[: 2 * SHOWN]
-    ids, subjects = ([result.column(role, name) for role in ROLES] for name in ("id", "subject"))
-    found = {}
-    for probe in sorted(probes[np.isfinite(closest[probes])], key=lambda probe: (closest[probe], probe)):
-        place = int(subjects[0][probe] == subjects[1][references[probe, 0]])
-        reference = references[probe, place]
-        pair = frozenset((ids[0][probe], ids[1][reference]))
-        if reference >= 0 and pair not in found:
-            found[pair] = (probe, reference, scores[probe, place])
+    for probe in np.argsort(scores, kind="stable")[: 2 * SHOWN]:
+        pair = frozenset((ids[0][probe], ids[1][references[probe]]))
+        if np.isfinite(scores[probe]) and pair not in found:
+            found[pair] = (probe, references[probe], scores[probe])
     return _described(result, list(found.values())[:SHOWN])
 
 

@@ -28,6 +28,8 @@ class AnalysisRecord(BaseModel):
     settings: dict[str, Any]
     is_current: bool = False
     """Its group, METHOD/analyses/NAME, exists and is of the present scores and labels."""
+    refusal: str | None = None
+    """Why it could not run when a job asked for it."""
 
 
 class MethodRecord(BaseModel):

@@ -9,9 +9,11 @@ import pytest
 from PIL import Image
 
 import physid_dask as pid
+from physid_dask.api.demo import prepare_demo
 from physid_dask.report.page import render_report
 from physid_dask.report.results import StoredResults, leading
 from physid_dask.store.record import read_record
+from physid_dask.synthetic.writing import write_manifest
 
 RESULTS = ".//section[@id='results']"
 HOSTILE = [
@@ -158,9 +160,25 @@ def test_intervals_and_in_sample_fits_are_shown(noisy, tmp_path, read_page):
     assert "vectors: few subjects." in page.text(RESULTS)
 
 
-def test_a_folder_is_no_name_for_the_report(noisy, tmp_path):
+def test_the_report_replaces_neither_a_folder_nor_another_file(noisy, tmp_path):
     with pytest.raises(pid.InputError, match="is a folder"):
         pid.write_report(noisy[0].store, tmp_path)
+    (notes := tmp_path / "index.html").write_text("my notes")
+    with pytest.raises(pid.InputError, match="is not a physid report"):
+        pid.write_report(noisy[0].store, notes)
+    assert notes.read_text() == "my notes"
+
+
+def test_the_report_of_a_demos_samples_says_that_they_are_synthetic(noisy, tmp_path, read_page, monkeypatch):
+    def write_demo(folder):
+        write_manifest(folder / "photos/manifest.csv", [{"id": n, "subject": n // 2} for n in range(4)])
+
+    monkeypatch.setattr("physid_dask.synthetic.logs.write_demo", write_demo)
+    job = prepare_demo("logs", tmp_path)
+    np.save(vectors := tmp_path / "vectors.npy", np.eye(4, dtype=np.float32))
+    result = pid.run(job, method="vectors", options={"file": vectors}, cluster="threads", progress=False)
+    assert "from synthetic data" in read_page(result.report).text()
+    assert "synthetic" not in read_page(noisy[0].report).text()
 
 
 @pytest.mark.slow

@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from physid_dask.engine.analyses.base import Analysis, Findings, along
-from physid_dask.engine.analyses.matrix import StoredScores
+from physid_dask.engine.analyses.matrix import MethodShape, StoredScores, genuine_once_in
 from physid_dask.engine.rows import Loaded, TemplateRows, by_chunk
 from physid_dask.errors import InputError
 from physid_dask.evaluation import blocks
-from physid_dask.evaluation.blocks import ALL_PAIRS, Block
+from physid_dask.evaluation.blocks import Block
 from physid_dask.evaluation.pairs import Labels
-from physid_dask.methods.log.spectral import LogSpectral, spectral_distances
-from physid_dask.methods.options import make_method
 from physid_dask.store.chunks import ChunkSet
 from physid_dask.store.record import family_of
+
+if TYPE_CHECKING:
+    from physid_dask.methods.log.spectral import LogSpectral
 
 SECONDS_PER_BAND_PAIR = 1e-6
 
@@ -24,7 +26,7 @@ SECONDS_PER_BAND_PAIR = 1e-6
 class _Cubes:
     """A method's stored templates: all that a task needs to know."""
 
-    method: LogSpectral
+    method: "LogSpectral"
     chunks: ChunkSet
     positions: np.ndarray
     """Of each sample's template, by the sample's number."""
@@ -35,6 +37,8 @@ class _Cubes:
 
     def spectral_sums(self, batch: list[np.ndarray]) -> tuple[np.ndarray | int, int]:
         """The sum of the (band, band) distances of the usable ones among some templates, and their count."""
+        from physid_dask.methods.log.spectral import spectral_distances
+
         total, count = 0, 0
         for arrays, usable in map(self._load, batch):
             for row in np.flatnonzero(usable):
@@ -60,8 +64,7 @@ class _Cubes:
             )
             best = np.stack([np.fmin.reduce(one) for one in self.method.band_scores(probes, references)])
             part = Block(best.astype(float), block.probes[rows], block.references[columns], block.mirrored)
-            pairs = blocks.genuine_in(part, labels)
-            genuine = (pairs if block.mirrored else labels.counted(pairs, ALL_PAIRS)).score.T
+            genuine = genuine_once_in(part, labels).score.T
             for kind, values in enumerate((genuine, part.scores[:, blocks.are_impostors(part, labels)])):
                 sums[kind] += [(~np.isnan(values)).sum(axis=1), np.nansum(values, 1), np.nansum(values**2, 1)]
         return sums
@@ -69,6 +72,11 @@ class _Cubes:
 
 class Bands(Analysis):
     kind = "bands"
+
+    def check_method(self, method: MethodShape) -> None:
+        if not method.templates or family_of(method.name) != "log-spectral":
+            raise InputError(f"{method.name} has no bands; only log-spectral does")
+        super().check_method(method)
 
     def find(self, scores: StoredScores) -> Findings:
         cubes = _stored_cubes(scores)
@@ -102,9 +110,10 @@ class Bands(Analysis):
 
 
 def _stored_cubes(scores: StoredScores) -> _Cubes:
+    from physid_dask.methods.log.spectral import LogSpectral
+    from physid_dask.methods.options import make_method
+
     record = scores.record
-    if record.is_fusion or family_of(scores.name) != LogSpectral.name:
-        raise InputError(f"{scores.name} has no bands; only {LogSpectral.name} does")
     method = make_method(LogSpectral, record.options)
     assert isinstance(method, LogSpectral)
     position = {name: index for index, name in enumerate(scores.values("templates/sample").tolist())}

@@ -5,7 +5,8 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from physid_dask.engine.analyses.matrix import StoredScores
+from physid_dask.engine.analyses.matrix import MethodShape, StoredScores
+from physid_dask.samples.manifest import Manifest
 from physid_dask.store.record import Record
 
 
@@ -38,10 +39,16 @@ def along(dimensions: str, **variables: tuple[Any, str]) -> dict[str, tuple[tupl
     }
 
 
+def mean_of(values: np.ndarray) -> float:
+    """Of those that are not NaN."""
+    given = values[~np.isnan(values)]
+    return float(given.mean(dtype=float)) if len(given) else np.nan
+
+
 class Analysis(BaseModel):
     """Each kind and option is described in docs/analyses.md."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     kind: ClassVar[str]
     needs: ClassVar[str] = "best"
@@ -54,9 +61,13 @@ class Analysis(BaseModel):
     def default_name(self) -> str:
         return self.kind
 
+    def selections(self) -> dict[str, Selection]:
+        """By option."""
+        return {"probes": self.probes, "references": self.references}
+
     def columns(self) -> list[str]:
         """The columns of the manifest that it reads."""
-        return columns_of(self.probes) + columns_of(self.references)
+        return [column for selection in self.selections().values() for column in _columns_of(selection)]
 
     def other_methods(self) -> list[str]:
         return []
@@ -66,8 +77,18 @@ class Analysis(BaseModel):
         others = [record.methods[name].metrics_key for name in self.other_methods() if name in record.methods]
         return {"kind": self.kind, **self.model_dump(mode="json"), **({"inputs": others} if others else {})}
 
+    def check_method(self, method: MethodShape) -> None:
+        """Refuse a method that it cannot run on. A job asks before it computes any score."""
+        method.require(self.needs)
+
+    def check_samples(self, samples: Manifest) -> None:
+        """Raise now what `run` would raise about these samples, whatever their scores."""
+        for option, selection in self.selections().items():
+            if selection:
+                samples.select(selection, option)
+
     def run(self, scores: StoredScores) -> Findings:
-        scores.require(self.needs)
+        self.check_method(scores.shape)
         probes, references = (
             scores.samples.select(selection, option) if selection else True
             for selection, option in ((self.probes, "probes"), (self.references, "references"))
@@ -80,5 +101,5 @@ class Analysis(BaseModel):
         raise NotImplementedError
 
 
-def columns_of(selection: Selection) -> list[str]:
+def _columns_of(selection: Selection) -> list[str]:
     return [selection.partition("=")[0]] if isinstance(selection, str) else list(selection or ())

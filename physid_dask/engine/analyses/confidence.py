@@ -9,35 +9,27 @@ from physid_dask.engine.analyses.base import Analysis, Findings, Seed, along
 from physid_dask.engine.analyses.matrix import StoredScores
 from physid_dask.engine.analyses.searches import ranking
 from physid_dask.evaluation import blocks
-from physid_dask.evaluation.counts import Counts, count
+from physid_dask.evaluation.counts import count
 from physid_dask.evaluation.intervals import RATES, Evidence, differences, intervals, pivots
 from physid_dask.evaluation.pairs import EVERY
-from physid_dask.evaluation.searches import Ranking
 from physid_dask.evaluation.verification import Verification, stored_verification
 
 
 def stored_intervals(scores: StoredScores) -> dict[str, Any]:
-    """In one pass, since the stored metrics tell where each rate lies."""
-    summary = scores.record.summary
-    rates = stored_verification(lambda name: scores.values(f"metrics/{name}"), summary)
-    (probes, references), samples = scores.axes, len(scores.ids)
-    ranks, leaders = np.full(samples, np.nan), np.zeros((samples, 2), np.int32)
-    ranks[probes] = scores.values("metrics/probe_rank")
-    leaders[probes] = scores.labels.subject[references[scores.values("metrics/candidate_index")[:, :2]]]
-    return intervals(
-        _evidence(
-            scores, rates.thresholds, rates.impostor_counts, summary["eer"], Ranking({EVERY: ranks}, leaders)
-        )
-    )
+    return intervals(_evidence(scores))
 
 
-def _evidence(
-    scores: StoredScores, thresholds: np.ndarray, impostors: Counts, eer: float | None, ranked: Ranking
-) -> Evidence:
+def _evidence(scores: StoredScores) -> Evidence:
+    """In one pass where the stored metrics tell where each rate lies."""
+    if scores.covers_all_pairs:
+        rates = stored_verification(lambda name: scores.values(f"metrics/{name}"), scores.record.summary)
+    else:
+        rates = scores.verification()
+    thresholds, impostors, ranked = rates.thresholds, rates.impostor_counts, ranking(scores)
     by_subject: Any = 0
     ranks = ranked.ranks[EVERY]
     parts, subject, mated = [], scores.labels.subject, ~np.isnan(ranks)
-    step = partial(blocks.count_by_subject, pivots(thresholds, impostors, eer))
+    step = partial(blocks.count_by_subject, pivots(thresholds, impostors, rates.eer))
     for counts, pairs in scores.scan(step, once=True):
         by_subject += counts
         parts += pairs
@@ -68,10 +60,7 @@ class Paired(Analysis):
         return [self.against]
 
     def find(self, scores: StoredScores) -> Findings:
-        sides = []
-        for side in (scores, scores.other(self.against)):
-            rates = side.verification()
-            sides.append(_evidence(side, rates.thresholds, rates.impostor_counts, rates.eer, ranking(side)))
+        sides = [_evidence(side) for side in (scores, scores.other(self.against))]
         value, against, difference, low, high, p_value = np.array(
             differences(sides[0], sides[1], self.seed)
         ).T

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from physid_dask.engine.analyses.base import Analysis, Findings, Seed, Selection, along, columns_of
+from physid_dask.engine.analyses.base import Analysis, Findings, Seed, Selection, along
 from physid_dask.engine.analyses.matrix import StoredScores
 from physid_dask.errors import InputError
 from physid_dask.evaluation import calibration
@@ -41,8 +41,8 @@ class Threshold(Analysis):
             raise ValueError("evaluation needs development too")
         return self
 
-    def columns(self) -> list[str]:
-        return super().columns() + columns_of(self.development) + columns_of(self.evaluation)
+    def selections(self) -> dict[str, Selection]:
+        return super().selections() | {"development": self.development, "evaluation": self.evaluation}
 
     def find(self, scores: StoredScores) -> Findings:
         if self.development:

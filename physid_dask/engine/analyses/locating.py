@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from physid_dask.engine.analyses.base import Analysis, Findings, Listed, along
-from physid_dask.engine.analyses.matrix import ROLES, StoredScores
+from physid_dask.engine.analyses.matrix import MethodShape, StoredScores
 from physid_dask.errors import InputError
 
 MEASURES = {
@@ -25,17 +25,19 @@ class Locating(Analysis):
     pith_within: Limits = Field([0.005, 0.01, 0.02, 0.05, 0.1])
     landmark_within: Limits = Field([2, 4, 6, 8, 12, 16, 20])
 
-    def run(self, scores: StoredScores) -> Findings:
-        stored = [name for name in MEASURES if name in scores.record.templates]
-        if not stored:
+    def check_method(self, method: MethodShape) -> None:
+        if MEASURES.keys().isdisjoint(method.templates):
             raise InputError(
-                f"{scores.name} has not been compared with annotations; run its job with the option "
+                f"{method.name} is not compared with annotations; run its job with the option "
                 "annotated=compare, or give the analysis another method"
             )
+
+    def run(self, scores: StoredScores) -> Findings:
+        self.check_method(scores.shape)
+        stored = [name for name in MEASURES if name in scores.record.templates]
         ids = scores.values("templates/sample").tolist()
         chosen = set(ids)
-        selections = {option: getattr(self, option) for option in (f"{role}s" for role in ROLES)}
-        selections = {option: selection for option, selection in selections.items() if selection}
+        selections = {option: selection for option, selection in self.selections().items() if selection}
         for option, selection in selections.items():
             chosen &= set(scores.ids[scores.samples.select(selection, option)].tolist())
         among = np.fromiter(map(chosen.__contains__, ids), bool)

@@ -1,12 +1,13 @@
-"""A method's stored scores, as passes over blocks. Only the `scores` group and the record are read."""
+"""A method's stored scores, as passes over blocks. No score is computed again."""
 
 import copy
 import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Self, TypeVar
+from itertools import chain, groupby, islice
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from physid_dask.evaluation.pairs import EVERY, GenuinePairs, Labels
 from physid_dask.evaluation.verification import Verification
 from physid_dask.samples.manifest import Manifest
 from physid_dask.store.chunks import ChunkSet
-from physid_dask.store.groups import read_values
+from physid_dask.store.groups import read_metadata, read_values
 from physid_dask.store.record import METADATA, Record
 
 Result = TypeVar("Result")
@@ -28,10 +29,40 @@ Step = Callable[[Labels, Iterator[Block]], Result]
 
 ROLES = ("probe", "reference")
 SECONDS_PER_SCORE = 5e-9
+WIDE_BLOCK_SCORES = 2**20
 
 
-def keep_for(array: str) -> str:
-    return "rotations" if array == "score" else "best"
+class MethodShape(NamedTuple):
+    """What is known of a method's results before they are computed. A fusion has no templates."""
+
+    name: str
+    scores: Collection[str]
+    templates: Collection[str] = ()
+    rotations: np.ndarray = np.zeros(0, np.float32)
+    units: str = ""
+
+    def require(self, array: str) -> None:
+        if array not in self.scores:
+            remedy = f"run its job with --keep {'rotations' if array == 'score' else 'best'}"
+            if not self.templates:
+                remedy = "a fusion has no rotations, so give the analysis another method"
+            raise InputError(f"`{array}` is not kept for {self.name}; {remedy}")
+
+
+def genuine_once_in(block: Block, labels: Labels) -> GenuinePairs:
+    """A block's genuine pairs, such that a pass with `once` meets each of them once."""
+    pairs = blocks.genuine_in(block, labels)
+    return pairs if block.mirrored else labels.counted(pairs, blocks.ALL_PAIRS)
+
+
+def _joined(row: Iterator[Block]) -> Iterator[Block]:
+    for _, alike in groupby(row, lambda block: block.mirrored):
+        for first in alike:
+            parts = [first, *islice(alike, WIDE_BLOCK_SCORES // first.scores.size)]  # noqa: B031
+            yield first._replace(
+                scores=np.concatenate([part.scores for part in parts], axis=-1),
+                references=np.concatenate([part.references for part in parts]),
+            )
 
 
 @dataclass(frozen=True)
@@ -46,9 +77,12 @@ class Reading:
     mirrored: bool
     """The chunks under the diagonal are left out."""
     genuine_only: bool
+    wide: bool
+    """Neighbours in a row are joined, for steps that do much in Python for each block."""
 
     def run(self, step: Step[Result], stripes: list[int]) -> Result:
-        return step(self.labels, (block for stripe in stripes for block in self._blocks(stripe)))
+        rows = map(self._blocks, stripes)
+        return step(self.labels, chain.from_iterable(map(_joined, rows) if self.wide else rows))
 
     def _blocks(self, row: int) -> Iterator[Block]:
         labels = self.labels
@@ -73,6 +107,9 @@ class Reading:
 class StoredScores:
     """Samples are numbered as in `Labels`, and every array along samples is indexed by number."""
 
+    covers_all_pairs = True
+    """Whether the stored metrics are of just these pairs."""
+
     def __init__(self, root: str, record: Record, name: str, runner: Runner) -> None:
         self.root, self.name, self.record, self.runner = root, name, record.methods[name], runner
         self._whole = record
@@ -95,6 +132,12 @@ class StoredScores:
 
     def _stored_column(self, name: str) -> np.ndarray:
         return self.ids if name == "id" else self._on_both_axes(f"_{name}")[self._cells]
+
+    def along_samples(self, of_probes: np.ndarray, blank: float) -> np.ndarray:
+        """An array that is stored along the probe axis."""
+        spread = np.full((len(self.ids), *of_probes.shape[1:]), blank, of_probes.dtype)
+        spread[self.axes[0]] = of_probes
+        return spread
 
     def values(self, path: str) -> np.ndarray:
         return read_values(self.root, f"{self.name}/{path}")
@@ -124,22 +167,33 @@ class StoredScores:
         part.labels = replace(
             labels, is_probe=labels.is_probe & probes, is_reference=labels.is_reference & references
         )
-        vars(part).pop("genuine", None)
+        if (labels.is_probe != part.labels.is_probe).any() or (
+            labels.is_reference != part.labels.is_reference
+        ).any():
+            part.covers_all_pairs = False
+            vars(part).pop("genuine", None)
         return part
 
-    def require(self, array: str) -> None:
-        if array not in self.record.scores:
-            remedy = f"run its job again with --keep {keep_for(array)}"
-            if self.record.is_fusion and array != "best":
-                remedy = "a fusion has no rotations"
-            raise InputError(f"{self.root} does not hold `{array}` for {self.name}; {remedy}")
+    @cached_property
+    def shape(self) -> MethodShape:
+        record = self.record
+        if record.is_fusion:
+            return MethodShape(self.name, record.scores)
+        units = read_metadata(self.root, f"{self.name}/scores/rotation")["attributes"]["units"]
+        return MethodShape(self.name, record.scores, record.templates, self.values("scores/rotation"), units)
 
     def scan(
-        self, step: Step[Result], *, once: bool, array: str = "best", genuine_only: bool = False
+        self,
+        step: Step[Result],
+        *,
+        once: bool,
+        array: str = "best",
+        genuine_only: bool = False,
+        wide: bool = False,
     ) -> Iterator[Result]:
         """What `step` makes of each batch of whole rows of blocks. With `once`, a block may be mirrored."""
         labels, layout, size = self.labels, self.record.scores, self.record.score_chunk
-        self.require(array)
+        self.shape.require(array)
         mirrored = (
             once
             and labels.symmetric
@@ -147,7 +201,7 @@ class StoredScores:
             and np.array_equal(labels.is_probe, labels.is_reference)
         )
         chunks = ChunkSet(self.root, f"{self.name}/scores", layout, (0, 0), (size, size))
-        reading = Reading(chunks, array, self.axes, labels, mirrored, genuine_only)
+        reading = Reading(chunks, array, self.axes, labels, mirrored, genuine_only, wide)
         probes, references = map(len, self.axes)
         sizes = [min(size, probes - top) * (references - top * mirrored) for top in range(0, probes, size)]
         seconds = SECONDS_PER_SCORE * sum(sizes) * layout[array].cell_bytes / 4
@@ -171,13 +225,13 @@ class StoredScores:
         return self.labels.counted(self.genuine, blocks.ALL_PAIRS)
 
     def verifications(
-        self, genuine: list[np.ndarray], step: Callable[..., list[Counts]], array: str = "best"
+        self, genuine: list[np.ndarray], step: Callable[..., list[Counts]], **how: Any
     ) -> list[Verification]:
         """Several in one pass. `step` first takes the thresholds of each, and counts the impostors."""
         thresholds = list(map(thresholds_from, genuine))
         impostors = functools.reduce(
             lambda total, part: list(map(operator.add, total, part)),
-            self.scan(partial(step, thresholds), once=True, array=array),
+            self.scan(partial(step, thresholds), **how),
         )
         return list(map(Verification, thresholds, map(count, genuine, thresholds), impostors))
 

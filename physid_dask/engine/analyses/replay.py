@@ -1,7 +1,5 @@
 """The sessions in order, under three ways of keeping a gallery up to date."""
 
-import functools
-import operator
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -10,16 +8,16 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from physid_dask.engine.analyses.base import Analysis, Findings, Listed, along
+from physid_dask.engine.analyses.base import Analysis, Findings, Listed, along, mean_of
 from physid_dask.engine.analyses.matrix import StoredScores
-from physid_dask.engine.analyses.searches import best_impostors, mean_of
+from physid_dask.engine.analyses.searches import best_impostors
 from physid_dask.engine.analyses.subsets import group_values, quantities
 from physid_dask.engine.gallery import MOST_GROUPS
 from physid_dask.errors import InputError, some_of
 from physid_dask.evaluation import ageing
 from physid_dask.evaluation.ageing import NOBODY, Searches
-from physid_dask.evaluation.counts import count, thresholds_from
 from physid_dask.evaluation.verification import Verification
+from physid_dask.samples.manifest import Manifest
 
 POLICIES = ["fixed", "supervised", "self-update"]
 SUPERVISED, SELF_UPDATE = 1, 2
@@ -43,8 +41,12 @@ class Replay(Analysis):
     def columns(self) -> list[str]:
         return [*super().columns(), self.by]
 
+    def check_samples(self, samples: Manifest) -> None:
+        super().check_samples(samples)
+        self._sessions(samples)
+
     def find(self, scores: StoredScores) -> Findings:
-        sessions, names = self._sessions(scores)
+        sessions, names = self._sessions(scores.samples)
         labels = scores.labels
         for name, session in zip(names[1:-1], sessions[1:-1], strict=True):
             if (session & labels.is_probe & ~labels.is_reference).any():
@@ -63,9 +65,9 @@ class Replay(Analysis):
             | along("session", **{name: (columns[name], about) for name, about in COUNTS.items()}),
         )
 
-    def _sessions(self, scores: StoredScores) -> tuple[list[np.ndarray], list[Any]]:
+    def _sessions(self, samples: Manifest) -> tuple[list[np.ndarray], list[Any]]:
         """The samples and the name of each session, earliest first."""
-        column = scores.samples.column(self.by)
+        column = samples.column(self.by)
         group, names = group_values(column, [], MOST_GROUPS, f"column {self.by}")
         order = self._given_order(names) if self.order else self._natural_order(names)
         if len(order) < 2:
@@ -136,12 +138,7 @@ class Replay(Analysis):
 def _search(scores: StoredScores, gallery: np.ndarray) -> tuple[Searches, list[Verification]]:
     """Two passes: each probe's best subjects, and then the impostors against the genuine scores."""
     none = Searches(*(np.zeros((len(gallery), 0), kind) for kind in (int, np.float32, np.float32, int)))
-    parts = scores.total(partial(ageing.search, gallery), once=False)
+    parts = scores.total(partial(ageing.search, gallery), once=False, wide=True)
     found = Searches(*map(np.hstack, zip(none, *parts, strict=True)))
     genuine = [own[~np.isnan(own)] for own in found.own]
-    thresholds = list(map(thresholds_from, genuine))
-    impostors = functools.reduce(
-        lambda total, part: list(map(operator.add, total, part)),
-        scores.scan(partial(ageing.count_others, gallery, thresholds), once=False),
-    )
-    return found, list(map(Verification, thresholds, map(count, genuine, thresholds), impostors))
+    return found, scores.verifications(genuine, partial(ageing.count_others, gallery), once=False, wide=True)

@@ -18,8 +18,9 @@ from physid_dask.engine.analyses import (
     turned,
 )
 from physid_dask.engine.analyses.base import Analysis
-from physid_dask.engine.analyses.matrix import keep_for
+from physid_dask.engine.analyses.matrix import MethodShape
 from physid_dask.errors import InputError, explain, some_of
+from physid_dask.samples.manifest import Manifest
 from physid_dask.samples.table import column_name
 from physid_dask.store.record import family_of
 
@@ -80,10 +81,19 @@ def parse(table: Mapping[str, Any]) -> Request:
     return Request(name, method, analysis)
 
 
-def check_analyses(
-    asked: list[dict[str, Any]], methods: list[str], columns: list[str], keep: str = "auto"
-) -> None:
-    """Refuse what cannot work, given the store's methods, the manifest's columns and the job's `keep`."""
+def check_for_method(asked: list[dict[str, Any]], method: MethodShape, samples: Manifest) -> None:
+    """Refuse what could not run on these samples' scores, before a job computes them."""
+    for request in map(parse, asked):
+        if request.applies_to([method.name]):
+            try:
+                request.analysis.check_method(method)
+                request.analysis.check_samples(samples)
+            except InputError as error:
+                raise InputError(f"analysis {request.name}: {error}") from None
+
+
+def check_analyses(asked: list[dict[str, Any]], methods: list[str], columns: list[str]) -> None:
+    """Refuse names that are not among the store's methods or the manifest's columns."""
     taken = set()
     for request in map(parse, asked):
         analysis, known = request.analysis, list(dict.fromkeys(["id", "subject", *columns]))
@@ -97,9 +107,6 @@ def check_analyses(
         for column in analysis.columns():
             if column_name(column) not in known:
                 raise InputError(f"{start} there is no column {column!r}. There are: {some_of(known, 30)}")
-        needed = keep_for(analysis.needs)
-        if analysis.needs and keep not in ("auto", "rotations", needed):
-            raise InputError(f"{start} it needs --keep {needed}, not --keep {keep}")
         for method in request.applies_to(methods):
             if (method, request.name) in taken:
                 raise InputError(f"two analyses of {method} are named {request.name}; give one another name")

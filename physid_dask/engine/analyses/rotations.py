@@ -1,6 +1,5 @@
 """Analyses of the rotation axis."""
 
-import json
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Annotated
@@ -8,27 +7,17 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from physid_dask import files
 from physid_dask.engine.analyses.base import Analysis, Findings, Listed, along
-from physid_dask.engine.analyses.matrix import StoredScores
+from physid_dask.engine.analyses.matrix import MethodShape, StoredScores, genuine_once_in
 from physid_dask.errors import InputError
 from physid_dask.evaluation import blocks
 from physid_dask.evaluation.blocks import ALL_PAIRS, Block
 from physid_dask.evaluation.counts import Counter, Counts
 from physid_dask.evaluation.pairs import Labels
 from physid_dask.kernels.turns import turn_sizes
-from physid_dask.store.record import METADATA
 
 MOST_RANGES = 33
 Within = Callable[[np.ndarray], Iterator[np.ndarray]]
-
-
-def rotation_axis(scores: StoredScores) -> tuple[np.ndarray, np.ndarray, str]:
-    """The rotations, the size of each as a turn either way, and their units."""
-    rotations = scores.values("scores/rotation")
-    metadata = json.loads(files.read(f"{scores.root}/{scores.name}/scores/rotation/{METADATA}"))
-    sizes = turn_sizes(rotations)
-    return rotations, sizes, metadata["attributes"]["units"]
 
 
 def _best_within(sizes: np.ndarray, ranges: np.ndarray, scores: np.ndarray) -> Iterator[np.ndarray]:
@@ -53,12 +42,7 @@ def _count_within(
 
 def _genuine_within(within: Within, labels: Labels, found: Iterator[Block]) -> list[np.ndarray]:
     """(range, pair) for each block, each pair once."""
-    parts = []
-    for block in found:
-        pairs = blocks.genuine_in(block, labels)
-        pairs = pairs if block.mirrored else labels.counted(pairs, ALL_PAIRS)
-        parts.append(np.stack(list(within(pairs.score.T))))
-    return parts
+    return [np.stack(list(within(genuine_once_in(block, labels).score.T))) for block in found]
 
 
 class RotationRange(Analysis):
@@ -67,17 +51,23 @@ class RotationRange(Analysis):
 
     ranges: Annotated[list[Annotated[float, Field(ge=0)]], Listed] = Field([], max_length=1000)
 
+    def check_method(self, method: MethodShape) -> None:
+        super().check_method(method)
+        asked, searched = max(self.ranges, default=0), turn_sizes(method.rotations).max()
+        if asked > searched + 1e-4:
+            raise InputError(f"ranges: {method.name} searches up to {searched:g}, not {asked:g}")
+
     def find(self, scores: StoredScores) -> Findings:
-        _, sizes, units = rotation_axis(scores)
+        sizes, units = turn_sizes(scores.shape.rotations), scores.shape.units
         ranges = np.unique(self.ranges or sizes).astype(float)
         if not self.ranges and len(ranges) > MOST_RANGES:
             ranges = ranges[np.linspace(0, len(ranges) - 1, MOST_RANGES).round().astype(int)]
-        if ranges[-1] > sizes.max() + 1e-4:
-            raise InputError(f"ranges: {scores.name} searched up to {sizes.max():g}, not {ranges[-1]:g}")
         within = partial(_best_within, sizes, ranges)
         parts = scores.total(partial(_genuine_within, within), once=True, array=self.needs, genuine_only=True)
         genuine = np.hstack([np.zeros((len(ranges), 0), np.float32), *parts])
-        rates = scores.verifications(list(genuine), partial(_count_within, within), self.needs)
+        rates = scores.verifications(
+            list(genuine), partial(_count_within, within), once=True, array=self.needs
+        )
         return Findings(
             "EER against the rotation range searched",
             along(
@@ -96,8 +86,8 @@ class RotationsFound(Analysis):
     def find(self, scores: StoredScores) -> Findings:
         # Not mirrored, since the direction of a pair decides the sign.
         found = scores.labels.counted(scores.genuine_of(self.needs, once=False), ALL_PAIRS).score
-        rotations, sizes, units = rotation_axis(scores)
-        order = np.argsort(rotations)
+        rotations, units = scores.shape.rotations, scores.shape.units
+        sizes, order = turn_sizes(rotations), np.argsort(rotations)
         index = order[np.searchsorted(rotations[order].astype(np.float32), found[~np.isnan(found)])]
         median, most = (
             np.quantile(sizes[index], [0.5, 0.95], method="inverted_cdf") if len(index) else (None, None)

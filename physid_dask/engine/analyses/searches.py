@@ -7,8 +7,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from physid_dask.engine.analyses.base import Analysis, Findings, Listed, Seed, along
+from physid_dask.engine.analyses.base import Analysis, Findings, Listed, Seed, along, mean_of
 from physid_dask.engine.analyses.matrix import StoredScores
+from physid_dask.engine.candidates import closest_strangers
 from physid_dask.errors import InputError
 from physid_dask.evaluation import searches
 from physid_dask.evaluation.counts import count, thresholds_from
@@ -18,11 +19,14 @@ from physid_dask.evaluation.verification import Verification
 
 
 def ranking(scores: StoredScores) -> searches.Ranking:
-    galleries = scores.labels.galleries()
-    mates = [scores.labels.mates(scores.genuine, gallery) for gallery in galleries]
-    rivals = scores.total(partial(searches.count_rivals, np.stack([best for best, _ in mates])), once=False)
-    found = {gallery: ranks(rivals[row], *mates[row]) for row, gallery in enumerate(galleries)}
-    return searches.Ranking(found, rivals[-2:].T)
+    labels = scores.labels
+    if scores.covers_all_pairs:
+        leaders = labels.subject[scores.axes[1][scores.values("metrics/candidate_index")[:, :2]]]
+        found = scores.along_samples(scores.values("metrics/probe_rank"), np.nan)
+        return searches.Ranking({EVERY: found}, scores.along_samples(leaders, 0))
+    best, mated = labels.mates(scores.genuine, EVERY)
+    rivals = scores.total(partial(searches.count_rivals, best[None]), once=False)
+    return searches.Ranking({EVERY: ranks(rivals[0], best, mated)}, rivals[1:].T)
 
 
 def probe_ranks(scores: StoredScores) -> np.ndarray:
@@ -30,11 +34,10 @@ def probe_ranks(scores: StoredScores) -> np.ndarray:
 
 
 def best_impostors(scores: StoredScores) -> np.ndarray:
+    """Each probe's lowest score against other subjects, or NaN."""
+    if scores.covers_all_pairs:
+        return scores.along_samples(closest_strangers(scores.values)[0], np.nan)
     return functools.reduce(np.fmin, scores.scan(searches.best_impostors, once=False))
-
-
-def mean_of(values: np.ndarray) -> float:
-    return float(values.mean(dtype=float)) if len(values) else np.nan
 
 
 def _enrolled_subjects(scores: StoredScores) -> int:
@@ -50,7 +53,9 @@ class RandomGalleries(Analysis):
 
     def find(self, scores: StoredScores) -> Findings:
         drawn = searches.Draws.random(scores.genuine, scores.labels, self.draws, self.seed)
-        found = ranks(scores.total(drawn.count_rivals, once=False), drawn.mate_score, drawn.is_probe)
+        found = ranks(
+            scores.total(drawn.count_rivals, once=False, wide=True), drawn.mate_score, drawn.is_probe
+        )
         subjects = _enrolled_subjects(scores)
         curves = np.array([cmc(draw, min(self.ranks, max(subjects, 1))) for draw in found])
         low, high = np.quantile(curves, [0.025, 0.975], axis=0)

@@ -1,5 +1,6 @@
 """Rates and distributions for subsets of the pairs."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -9,17 +10,18 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from physid_dask.engine.analyses.base import Analysis, Findings, Listed, along
+from physid_dask.engine.analyses.base import Analysis, Findings, Listed, along, mean_of
 from physid_dask.engine.analyses.matrix import StoredScores
-from physid_dask.engine.analyses.searches import best_impostors, mean_of, ranking
+from physid_dask.engine.analyses.searches import best_impostors
 from physid_dask.engine.gallery import MOST_GROUPS, numbered
 from physid_dask.errors import InputError
-from physid_dask.evaluation.blocks import ALL_PAIRS, Block
+from physid_dask.evaluation.blocks import ALL_PAIRS, Block, are_impostors
 from physid_dask.evaluation.counts import Counts, count, thresholds_from
 from physid_dask.evaluation.histogram import Histogram
 from physid_dask.evaluation.pairs import EVERY, GenuinePairs, Labels
 from physid_dask.evaluation.tally import Tally, Yardsticks
 from physid_dask.evaluation.verification import Verification
+from physid_dask.samples.manifest import Manifest
 
 MOST_DIFFERENCES = 500
 COLUMNS = {
@@ -39,6 +41,21 @@ def _count(thresholds: list[np.ndarray], labels: Labels, blocks: Iterator[Block]
     for block in blocks:
         tally.count(block)
     return tally.finish().counts
+
+
+def _best_impostors_in(galleries: list[int], labels: Labels, blocks: Iterator[Block]) -> np.ndarray:
+    """(gallery, sample): each probe's lowest score against the other subjects in a group of references."""
+    best = np.full((len(galleries), len(labels.subject)), np.nan, np.float32)
+    for block in blocks:
+        scores = np.where(are_impostors(block, labels, None), block.scores, np.float32(np.nan))
+        for row, gallery in zip(best, galleries, strict=True):
+            inside = scores.take(np.flatnonzero(labels.within(block.references, gallery)), axis=1)
+            row[block.probes] = np.fmin(row[block.probes], np.fmin.reduce(inside, axis=1, initial=np.inf))
+    return best
+
+
+def _wins(mate: np.ndarray, best_impostor: np.ndarray) -> np.ndarray:
+    return np.asarray(mate < np.fmin(best_impostor, np.inf))
 
 
 def quantities(column: np.ndarray, name: str) -> np.ndarray:
@@ -106,12 +123,22 @@ class Split(Analysis):
     def columns(self) -> list[str]:
         return super().columns() + [name for name in (self.by, self.difference) if name]
 
-    def _by_column(self, scores: StoredScores, name: str) -> tuple[StoredScores, list[list[Any]]]:
-        """The scores with their samples in groups, and the labels of the groups in each role."""
-        column = scores.samples.column(name)
+    def check_samples(self, samples: Manifest) -> None:
+        super().check_samples(samples)
+        if self.by:
+            self._groups(samples, self.by)
+        if self.difference:
+            quantities(samples.column(self.difference), self.difference)
+
+    def _groups(self, samples: Manifest, name: str) -> tuple[np.ndarray, list[Any]]:
+        column = samples.column(name)
         if self.bins and column.dtype.kind == "T":
             raise InputError(f"bins need a numeric column, and {name} holds text")
-        group, names = group_values(column, self.bins, MOST_GROUPS, f"column {name}")
+        return group_values(column, self.bins, MOST_GROUPS, f"column {name}")
+
+    def _by_column(self, scores: StoredScores, name: str) -> tuple[StoredScores, list[list[Any]]]:
+        """The scores with their samples in groups, and the labels of the groups in each role."""
+        group, names = self._groups(scores.samples, name)
         grouped = scores.among(True, True)
         grouped.labels = labels = replace(scores.labels, group=group)
         axes = [
@@ -147,15 +174,24 @@ class Subsets(Split):
     def _table(self, scores: StoredScores, name: str) -> Findings:
         scores, (down, across) = self._by_column(scores, name)
         labels, subsets = scores.labels, scores.labels.subsets()
-        rates = scores.verifications([labels.counted(scores.genuine, one).score for one in subsets], _count)
-        ranks = ranking(scores).ranks
-        found = [ranks[gallery][labels.group == group] for group, gallery in subsets[1:]]
-        hits = [one[~np.isnan(one)] == 1 for one in found]
+        genuine = [labels.counted(scores.genuine, one).score for one in subsets]
+        rates = scores.verifications(genuine, _count, once=True, wide=True)
+        galleries, hits = labels.galleries()[1:], {}
+        parts = scores.scan(functools.partial(_best_impostors_in, galleries), once=False, wide=True)
+        for gallery, best_impostor in zip(galleries, functools.reduce(np.fmin, parts), strict=True):
+            best, mated = labels.mates(scores.genuine, gallery)
+            for group in labels.groups(labels.is_probe):
+                hits[group, gallery] = _wins(best, best_impostor)[mated & (labels.group == group)]
         return Findings(
             f"Subsets by {name}",
             along("by_probe", by_probe=(down, f"{name} of the probe"))
             | along("by_reference", by_reference=(across, f"{name} of the reference"))
-            | _rates("by_probe by_reference", (len(down), len(across)), rates[1:], hits),
+            | _rates(
+                "by_probe by_reference",
+                (len(down), len(across)),
+                rates[1:],
+                [hits[one] for one in subsets[1:]],
+            ),
         )
 
     def _series(self, scores: StoredScores, name: str) -> Findings:
@@ -168,7 +204,7 @@ class Subsets(Split):
             counts = replace(counts, below=counts.below[at], up_to=counts.up_to[at])
             rates.append(Verification(thresholds, count(genuine, thresholds), counts))
             best, mated = labels.mates(pairs, EVERY)
-            hits.append((best < np.fmin(best_impostor, np.inf))[mated])
+            hits.append(_wins(best, best_impostor)[mated])
         return Findings(
             f"Genuine pairs by their difference in {name}, against all impostor pairs",
             coordinate | _rates("difference", len(parts), rates, hits),

@@ -7,13 +7,11 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from physid_dask.engine.analyses.base import Analysis, Findings, along
-from physid_dask.engine.analyses.matrix import StoredScores
-from physid_dask.engine.analyses.rotations import rotation_axis
+from physid_dask.engine.analyses.base import Analysis, Findings, along, mean_of
+from physid_dask.engine.analyses.matrix import MethodShape, StoredScores, genuine_once_in
 from physid_dask.engine.gallery import numbered
 from physid_dask.errors import InputError
-from physid_dask.evaluation import blocks
-from physid_dask.evaluation.blocks import ALL_PAIRS, Block
+from physid_dask.evaluation.blocks import Block
 from physid_dask.evaluation.counts import count, thresholds_from
 from physid_dask.evaluation.pairs import Labels
 from physid_dask.evaluation.verification import Verification
@@ -32,18 +30,12 @@ def _best_near_turns(
     """For each block, (turn, genuine pair): the best score near each turn from the pair's best rotation."""
     parts = []
     for block in found:
-        pairs = blocks.genuine_in(block, labels)
-        pairs = pairs if block.mirrored else labels.counted(pairs, ALL_PAIRS)
+        pairs = genuine_once_in(block, labels)
         pairs = pairs.take((group[pairs.probe] == group[pairs.reference]) & (group[pairs.probe] >= 0))
         away = rotations - rotations[np.nan_to_num(pairs.score, nan=np.inf).argmin(axis=1), None]
         near = (np.abs((away - turn + 180) % 360 - 180) <= search + 1e-4 for turn in turns)
         parts.append(np.stack([np.fmin.reduce(np.where(one, pairs.score, np.nan), axis=1) for one in near]))
     return parts
-
-
-def _mean(values: np.ndarray) -> float:
-    scored = values[~np.isnan(values)]
-    return float(scored.mean(dtype=float)) if len(scored) else np.nan
 
 
 class TurnedImpostors(Analysis):
@@ -69,17 +61,20 @@ class TurnedImpostors(Analysis):
     def columns(self) -> list[str]:
         return super().columns() + ([self.same] if self.same else [])
 
-    def find(self, scores: StoredScores) -> Findings:
-        rotations, _, units = rotation_axis(scores)
+    def check_method(self, method: MethodShape) -> None:
+        super().check_method(method)
+        rotations, units = method.rotations, method.units
         widest = np.diff(rotations, append=rotations[0] + 360).max()
         if units != "degrees" or widest > 2 * self.search + 1e-4:
             raise InputError(
                 f"it needs scores all round the circle, at most {2 * self.search:g} degrees apart; "
-                f"{scores.name} has {len(rotations)} from {rotations[0]:g} to {rotations[-1]:g} {units}"
+                f"{method.name} has {len(rotations)} from {rotations[0]:g} to {rotations[-1]:g} {units}"
             )
+
+    def find(self, scores: StoredScores) -> Findings:
         turns = np.arange(0, 360, self.step)
         group = numbered(scores.samples.column(self.same))[0] if self.same else np.zeros(len(scores.ids))
-        near_turns = partial(_best_near_turns, rotations, turns, self.search, group)
+        near_turns = partial(_best_near_turns, scores.shape.rotations, turns, self.search, group)
         parts = scores.total(near_turns, once=True, array=self.needs, genuine_only=True)
         best = np.hstack([np.zeros((len(turns), 0), np.float32), *parts])
         if not np.isfinite(best).any():
@@ -103,7 +98,7 @@ class TurnedImpostors(Analysis):
                 eer=(rates.eer, "EER"),
                 overlapping=(rates.zero_fmr, "share that overlaps the turned pairs"),
             )
-            | along("turn", turn=(turns, "turn (degrees)"), mean=(list(map(_mean, best)), "mean score"))
+            | along("turn", turn=(turns, "turn (degrees)"), mean=(list(map(mean_of, best)), "mean score"))
             | along(
                 "distance",
                 distance=(curves.thresholds, "distance"),

@@ -1,9 +1,7 @@
 """Keeping the analyses of a store current. The caller holds the store's lock."""
 
-import json
 from typing import Any
 
-from physid_dask import files
 from physid_dask.engine.analyses.base import Analysis, Findings
 from physid_dask.engine.analyses.confidence import stored_intervals
 from physid_dask.engine.analyses.matrix import StoredScores
@@ -11,10 +9,11 @@ from physid_dask.engine.analyses.requests import parse
 from physid_dask.engine.runner import Runner
 from physid_dask.errors import InputError
 from physid_dask.store.commit import Commit, replay_journal
-from physid_dask.store.record import METADATA, AnalysisRecord, Record, check_names, read_record
+from physid_dask.store.groups import read_metadata
+from physid_dask.store.record import AnalysisRecord, Record, check_names, read_record
 
-Outcomes = dict[tuple[str, str], tuple[Analysis, Findings] | None]
-"""By method and name. None removes an analysis."""
+Outcomes = dict[tuple[str, str], tuple[Analysis, Findings | str] | None]
+"""By method and name. Text says why there are no findings, and None removes an analysis."""
 
 
 def update_analyses(
@@ -22,12 +21,11 @@ def update_analyses(
 ) -> None:
     """Add the intervals and run what is asked for or out of date, in one commit.
 
-    An asked analysis that cannot run raises InputError, once everything else is stored.
+    An asked analysis that cannot run is recorded with the reason, so that the job still finishes.
     """
     record = read_record(root)
     before, requests = record.model_copy(deep=True), list(map(parse, asked))
     outcomes: Outcomes = {}
-    refusals = []
     # Other methods too: their paired tests may be against one that has changed.
     for method, stored in record.methods.items():
         wanted = {one.name: one.analysis for one in requests if method in one.applies_to(methods)}
@@ -44,15 +42,13 @@ def update_analyses(
                     )
             except InputError as error:
                 if name in wanted:
-                    refusals.append(f"analysis {name} of {method}: {error}")
+                    outcomes[method, name] = (analysis, str(error))
                 else:
                     runner.progress.note(f"Dropped analysis {name} of {method}: {error}")
                     outcomes[method, name] = None
     if outcomes or record != before:
         runner.advance(0)  # raises if the job was cancelled or has lost its lock
         publish(root, record, outcomes)
-    if refusals:
-        raise InputError(refusals[0])
 
 
 def _recorded(name: str, recorded: AnalysisRecord) -> Analysis:
@@ -66,16 +62,18 @@ def publish(root: str, record: Record, outcomes: Outcomes) -> None:
     for (method, name), outcome in outcomes.items():
         analyses = record.methods[method].analyses
         if outcome:
-            analyses[name] = AnalysisRecord(settings=outcome[0].settings(record), is_current=True)
+            refusal = outcome[1] if isinstance(outcome[1], str) else None
+            analyses[name] = AnalysisRecord(
+                settings=outcome[0].settings(record), is_current=not refusal, refusal=refusal
+            )
         else:
             del analyses[name]
     for method in {method for method, _ in outcomes}:
-        # zarr would otherwise write this parent anew, without its attributes.
-        attributes = json.loads(files.read(f"{root}/{method}/{METADATA}"))["attributes"]
-        commit.groups.add_group(method, attributes=attributes)
+        # This parent would otherwise be written anew, without its attributes.
+        commit.groups.add_group(method, attributes=read_metadata(root, method)["attributes"])
         commit.groups.add_group(f"{method}/analyses")
     for group, outcome in zip(commit.replaced, outcomes.values(), strict=True):
-        if outcome:
+        if outcome and isinstance(outcome[1], Findings):
             commit.groups.add_group(group, attributes={"title": outcome[1].title})
             for name, (dimensions, values, long_name) in outcome[1].variables.items():
                 commit.groups.add_values(f"{group}/{name}", dimensions, values, long_name=long_name)

@@ -100,6 +100,11 @@ def run(folder, rows=slice(None), method=SmallBlocks, options=None, **settings):
     ), columns
 
 
+@pytest.fixture(autouse=True)
+def _several_wide_blocks_in_a_row(monkeypatch):
+    monkeypatch.setattr("physid_dask.engine.analyses.matrix.WIDE_BLOCK_SCORES", 2 * SmallBlocks.block_size**2)
+
+
 @pytest.fixture(scope="session")
 def run_job():
     return run

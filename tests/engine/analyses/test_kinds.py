@@ -188,6 +188,13 @@ def test_open_set(case, rank, strangers):
     assert found.fnir_at_fpir.item() == approx(expected, nan_ok=True)
 
 
+@pytest.mark.parametrize("kind", ["open_set", "gallery_size"])
+def test_stored_ranks_and_candidates_equal_a_pass_over_the_scores(case, kind, monkeypatch):
+    from_metrics = pid.analyse(case.store, kind)
+    monkeypatch.setattr(StoredScores, "covers_all_pairs", False)
+    xr.testing.assert_identical(pid.analyse(case.store, kind), from_metrics)
+
+
 def test_gallery_size_is_the_mean_over_every_gallery(case):
     subjects, found = case.columns["subject"], pid.analyse(case.store, "gallery_size")
     enrolled, ranks = set(subjects[case.references]), case.ranks(case.directed)

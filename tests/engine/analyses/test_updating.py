@@ -102,8 +102,39 @@ def test_missing_scores_name_the_keep_that_is_needed(run_job, tmp_path, keep, ki
     with pytest.raises(pid.InputError, match=f"--keep {needed}"):
         pid.analyse(result.store, kind)
     assert contents(result.store) == before
-    with pytest.raises(pid.InputError, match=f"--keep {needed}"):
-        check_analyses([{"kind": kind}], ["codes"], [], keep)
+
+
+@pytest.mark.parametrize(
+    ("asked", "settings", "message"),
+    [
+        ({"kind": "map"}, {"keep": "none"}, "--keep best"),
+        ({"kind": "rotation_range"}, {"keep": "best"}, "--keep rotations"),
+        ({"kind": "rotation_range", "ranges": 90}, {}, "searches up to 30, not 90"),
+        ({"kind": "rotations"}, {"fusion": {}}, "a fusion has no rotations"),
+        ({"kind": "turned"}, {}, "all round the circle"),
+        ({"kind": "bands"}, {}, "has no bands"),
+        ({"kind": "locating"}, {}, "annotated=compare"),
+        ({"kind": "threshold", "development": "session=9"}, {}, "session=9"),
+        ({"kind": "subsets", "by": "day", "bins": [0, 1]}, {}, "day holds text"),
+        ({"kind": "cdf", "difference": "id"}, {}, "nor all ISO dates"),
+        ({"kind": "replay", "order": [1, 4]}, {}, "order must name values"),
+    ],
+)
+def test_a_job_refuses_before_the_work_what_could_not_run(run_job, tmp_path, asked, settings, message):
+    with pytest.raises(pid.InputError, match=message):
+        run_job(tmp_path, analysis=[asked], **settings)
+    assert not (tmp_path / "run.zarr").exists()
+
+
+def test_an_analysis_that_fails_on_the_scores_leaves_a_finished_job_and_its_report(run_job, tmp_path):
+    asked = [{"kind": "calibration", "folds": 20}, {"kind": "map"}]
+    with pytest.raises(pid.InputError, match=r"calibration of codes: 20 folds take 40 .*run\.report\.html"):
+        run_job(tmp_path, analysis=asked, report=True)
+    assert pid.status(tmp_path / "run.zarr")["state"] == "finished"
+    page = (tmp_path / "run.report.html").read_text()
+    assert "calibration could not run: 20 folds" in page
+    assert "Mean average precision" in page
+    assert list(read_record(run_job(tmp_path)[0].store).methods["codes"].analyses) == ["map"]
 
 
 @pytest.mark.parametrize(
@@ -184,6 +215,15 @@ def test_command(run_job, tmp_path):
     assert f"{stored[0]:.6g}" in physid(*arguments).stdout
     refused = physid("analyse", store, "subsets", "--set", "by=flash")
     assert (refused.returncode, refused.stdout, refused.stderr.count("\n")) == (2, "", 1)
+
+
+@pytest.mark.slow
+def test_the_command_needs_no_heavy_library(run_job, tmp_path):
+    arguments = ("analyse", run_job(tmp_path)[0].store, "subsets", "--set", "by=session")
+    lines = physid(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert "numpy" in imported
+    assert not imported & {"xarray", "pandas", "zarr", "distributed", "scipy", "numba"}
 
 
 @pytest.mark.slow
