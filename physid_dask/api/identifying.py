@@ -1,13 +1,16 @@
 """Searching a stored gallery for new samples."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from physid_dask import files
+from physid_dask.api.given import given_sample, listed_samples
+from physid_dask.engine.candidates import closest_strangers
 from physid_dask.engine.extraction import Outcome, extract
 from physid_dask.engine.rows import Loaded
 from physid_dask.engine.runner import cores
@@ -16,17 +19,25 @@ from physid_dask.errors import InputError
 from physid_dask.evaluation.identification import open_set_limit
 from physid_dask.methods.base import ArrayMethod, Method
 from physid_dask.methods.registry import class_of, known_methods
-from physid_dask.samples.sample import Sample
 from physid_dask.store.finished import finished_record
 from physid_dask.store.inputs import open_array
 
 SCORES_AT_ONCE = 2**24
 
 
+class Query(NamedTuple):
+    name: str
+    outcome: Outcome
+    unannotated: Sequence[str] = ()
+    """The annotations that references were enrolled with, and this sample lacks."""
+
+
 def identify(
     store: str | os.PathLike[str],
-    samples: Any,
+    samples: Any = None,
     *,
+    data: str | os.PathLike[str] | None = None,
+    annotations: Any = None,
     top: int = 5,
     fpir: float = 0.01,
     method: Any = None,
@@ -34,48 +45,43 @@ def identify(
 ) -> dict[str, Any]:
     """Rank the store's subjects for each sample, and say whether the first is close enough to be it.
 
-    `samples` are paths of photos. For `codes` and `vectors` they are arrays, or paths of arrays, of one
-    sample or several, with a `mask` for each where the codes have them. A sample of a subject that is not
-    enrolled is taken for one that is with chance `fpir`; the result gives the rate that could be had.
+    `samples` are paths of photos or scans, and `annotations` a dict for each, named as in a manifest; or
+    `data` is a manifest of both. For `codes` and `vectors`, samples are arrays, or paths of arrays, of one
+    template or several. Any sample may have a `mask`. A sample of a subject that is not enrolled is taken
+    for one that is with chance `fpir`; the result gives the rate that could be had.
     """
+    samples, annotations, masks = map(_listed, (samples, annotations, mask))
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}")
+    if data is not None and (samples or annotations or masks):
+        raise InputError("a manifest holds the samples and their annotations: give none beside it")
+    for noun, given in (("masks", masks), ("sets of annotations", annotations)):
+        if given and len(given) != len(samples):
+            raise InputError(f"{len(given)} {noun} do not fit {len(samples)} samples: give one for each")
+    cells = [dict(one or {}) for one in annotations or [None] * len(samples)]
+    for annotated, one in zip(cells, masks, strict=False):
+        annotated["mask"] = one
+
     gallery = stored_method(files.resolve(store), method)
-    ids, subjects = (gallery.values(f"scores/{name}") for name in ("reference", "reference_subject"))
-    limit, achieved = open_set_limit(_best_impostors(gallery, subjects), fpir)
-    subject_numbers = np.unique(subjects, return_inverse=True)[1]
+    limit, achieved = open_set_limit(closest_strangers(gallery.values)[0], fpir)
     with ThreadPoolExecutor(cores()) as threads:
-        named = _templates(gallery, _listed(samples), _listed(mask), threads)
-        results: list[dict[str, Any]] = [
-            {
-                "sample": name,
-                "subject": None,
-                "enrolled": False,
-                "failure": outcome if isinstance(outcome, str) else None,
-                "candidates": [],
-            }
-            for name, outcome in named
-        ]
-        usable = [
-            (result, outcome)
-            for result, (_, outcome) in zip(results, named, strict=True)
-            if not isinstance(outcome, str)
-        ]
-        step = max(1, min(gallery.scorer.method.block_size, SCORES_AT_ONCE // len(ids)))
-        for batch in (usable[start : start + step] for start in range(0, len(usable), step)):
-            rows = zip(*_search(gallery, [template for _, template in batch], len(ids), threads), strict=True)
-            for (result, _), (scores, turns) in zip(batch, rows, strict=True):
-                result["candidates"] = [
-                    {
-                        "subject": subjects[at],
-                        "reference": ids[at],
-                        "score": float(scores[at]),
-                        "rotation": float(turns[at]),
-                    }
-                    for at in _best_of_each_subject(scores, subject_numbers, top)
-                ]
-                if result["candidates"] and result["candidates"][0]["score"] < limit:
-                    result |= {"subject": result["candidates"][0]["subject"], "enrolled": True}
+        queries = _queries(gallery, samples, cells, data, threads)
+        usable = [query.outcome for query in queries if not isinstance(query.outcome, str)]
+        ranked, results = _candidates(gallery, usable, top, threads), []
+        for name, outcome, unannotated in queries:
+            failure = outcome if isinstance(outcome, str) else None
+            candidates = [] if failure else next(ranked)
+            enrolled = bool(candidates) and candidates[0]["score"] < limit
+            results.append(
+                {
+                    "sample": name,
+                    "subject": candidates[0]["subject"] if enrolled else None,
+                    "enrolled": enrolled,
+                    "failure": failure,
+                    "unannotated": list(unannotated),
+                    "candidates": candidates,
+                }
+            )
     return {"method": gallery.name, "threshold": limit, "fpir": achieved, "results": results}
 
 
@@ -99,36 +105,36 @@ def _listed(given: Any) -> list[Any]:
     return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
 
 
-def _best_impostors(gallery: StoredMethod, subjects: np.ndarray) -> np.ndarray:
-    indices, scores = (gallery.values(f"metrics/candidate_{part}")[:, :2] for part in ("index", "score"))
-    own_first = subjects[indices[:, 0]] == gallery.values("scores/probe_subject")
-    return np.where(own_first, scores[:, 1], scores[:, 0])
-
-
-def _templates(
-    gallery: StoredMethod, samples: list[Any], masks: list[Any], threads: ThreadPoolExecutor
-) -> list[tuple[str, Outcome]]:
-    method = gallery.scorer.method
-    if masks and (len(masks) != len(samples) or "mask" not in type(method).model_fields):
-        raise InputError("masks go with method codes, one for each file of codes")
+def _queries(
+    gallery: StoredMethod,
+    samples: list[Any],
+    annotations: list[dict[str, Any]],
+    data: str | os.PathLike[str] | None,
+    threads: ThreadPoolExecutor,
+) -> list[Query]:
+    method, given = gallery.scorer.method, list(zip(samples, annotations, strict=True))
     if isinstance(method, ArrayMethod):
+        if data is not None or any(cells.keys() - {"mask"} for cells in annotations):
+            raise InputError(f"method {method.name} takes arrays, without a manifest or annotations")
+        if any(annotations) and "mask" not in type(method).model_fields:
+            raise InputError(f"method {method.name} takes no masks")
         return [
-            named
-            for index, sample in enumerate(samples)
-            for named in _array_templates(
-                gallery, method, {"file": sample} | ({"mask": masks[index]} if masks else {})
-            )
+            one for array, cells in given for one in _array_queries(gallery, method, {"file": array} | cells)
         ]
     assert isinstance(method, Method)
-    if missing := [sample for sample in samples if not files.is_file(files.resolve(sample))]:
-        raise InputError(f"{missing[0]} is not a file")
-    outcomes = threads.map(lambda sample: extract(method, Sample(files.resolve(sample))), samples)
-    return list(zip(map(os.fspath, samples), outcomes, strict=True))
+    if data is None:
+        named = [(os.fspath(path), given_sample(method, path, cells)) for path, cells in given]
+    else:
+        named = listed_samples(method, data)
+    enrolled_with = [name for name in method.annotations if name != "subject" and gallery.has_cells(name)]
+    outcomes = threads.map(partial(extract, method), [sample for _, sample in named])
+    return [
+        Query(name, outcome, [column for column in enrolled_with if column not in sample.annotations])
+        for (name, sample), outcome in zip(named, outcomes, strict=True)
+    ]
 
 
-def _array_templates(
-    gallery: StoredMethod, method: ArrayMethod, given: dict[str, Any]
-) -> list[tuple[str, Outcome]]:
+def _array_queries(gallery: StoredMethod, method: ArrayMethod, given: dict[str, Any]) -> list[Query]:
     is_path = {option: isinstance(value, str | os.PathLike) for option, value in given.items()}
     name = os.fspath(given["file"]) if is_path["file"] else "array"
     shape = next(iter(gallery.record.templates.values())).after
@@ -146,12 +152,33 @@ def _array_templates(
     method.check(arrays)
     block, failures = method.convert(arrays), method.failures(arrays)
     return [
-        (
+        Query(
             f"{name}[{row}]" if len(failures) > 1 else name,
             str(failure) or {key: values[row] for key, values in block.items()},
         )
         for row, failure in enumerate(failures)
     ]
+
+
+def _candidates(
+    gallery: StoredMethod, templates: Sequence[Any], top: int, threads: ThreadPoolExecutor
+) -> Iterator[list[dict[str, Any]]]:
+    """For each template, the best subjects, each by its best reference."""
+    ids, subjects = (gallery.values(f"scores/{name}") for name in ("reference", "reference_subject"))
+    numbers = np.unique(subjects, return_inverse=True)[1]
+    step = max(1, min(gallery.scorer.method.block_size, SCORES_AT_ONCE // len(ids)))
+    for start in range(0, len(templates), step):
+        rows = _search(gallery, templates[start : start + step], len(ids), threads)
+        for scores, turns in zip(*rows, strict=True):
+            yield [
+                {
+                    "subject": subjects[at],
+                    "reference": ids[at],
+                    "score": float(scores[at]),
+                    "rotation": float(turns[at]),
+                }
+                for at in _best_of_each_subject(scores, numbers, top)
+            ]
 
 
 def _search(
@@ -165,9 +192,8 @@ def _search(
     )
     stripes = np.split(np.arange(references), range(side, references, side))
     parts = list(threads.map(lambda stripe: scorer.best(probes, gallery.load("reference", stripe)), stripes))
-    return np.hstack([best.score for best in parts]), scorer.rotations[
-        np.hstack([best.first for best in parts])
-    ]
+    turns = np.hstack([best.first for best in parts])
+    return np.hstack([best.score for best in parts]), scorer.rotations[turns]
 
 
 def _best_of_each_subject(scores: np.ndarray, subjects: np.ndarray, top: int) -> list[int]:

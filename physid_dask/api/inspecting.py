@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from physid_dask import files
+from physid_dask.api.given import given_sample
 from physid_dask.engine.extraction import extract
 from physid_dask.engine.scorer import checked_rotations
 from physid_dask.errors import InputError, SampleError
@@ -15,8 +16,6 @@ from physid_dask.methods.base import Method
 from physid_dask.methods.options import make_methods
 from physid_dask.methods.texture.registry import FEATURES, feature_class
 from physid_dask.report.sheet import Section, draw_sheet, is_sheet
-from physid_dask.samples.manifest import FILE_ANNOTATIONS
-from physid_dask.samples.sample import Sample
 
 Path = str | os.PathLike[str]
 
@@ -38,12 +37,10 @@ def inspect(
     """
     chosen = _method(method, options or {}, store)
     paths = [os.fspath(path) for path in (sample, reference) if path is not None]
-    if missing := [path for path in paths if not files.is_file(files.resolve(path))]:
-        raise InputError(f"{missing[0]} is not a file")
+    given = zip(paths, (annotations or {}, {}), strict=False)
+    samples = [given_sample(chosen, path, cells) for path, cells in given]
     stem = posixpath.basename(paths[0]).partition(".")[0]
     picture = _free_path(out or f"{stem}-{chosen.name}.png")
-    given = [_annotations(chosen, annotations or {}), {}]
-    samples = [Sample(files.resolve(path), cells) for path, cells in zip(paths, given, strict=False)]
     is_ready = bool(chosen.fitted) or chosen.optional_fit or not chosen.needs_fit
     if reference is not None and not is_ready:
         raise InputError(f"method {chosen.name} is fitted: to score a pair, name a store that holds it")
@@ -94,13 +91,6 @@ def _method(method: Any, options: Mapping[str, Any], store: Path | None) -> Meth
     if not isinstance(variants[0], Method):
         raise InputError(f"method {variants[0].name} takes finished features, so it has no stages to draw")
     return variants[0]
-
-
-def _annotations(method: Method, given: Mapping[str, Any]) -> dict[str, Any]:
-    if unread := [name for name in given if name not in method.annotations]:
-        known = ", ".join(method.annotations) or "none"
-        raise InputError(f"method {method.name} reads no annotation {unread[0]!r}; it reads: {known}")
-    return {name: files.resolve(cell) if name in FILE_ANNOTATIONS else cell for name, cell in given.items()}
 
 
 def _free_path(out: Path) -> str:

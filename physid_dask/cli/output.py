@@ -31,7 +31,7 @@ NoReport = Annotated[bool, typer.Option("--no-report", help="Write no HTML repor
 def assignment(text: str) -> tuple[str, str]:
     option, equals, value = text.partition("=")
     if not (equals and option.strip()):
-        raise InputError(f"--set takes OPTION=VALUE, not {text!r}")
+        raise InputError(f"expected OPTION=VALUE, or COL=VALUE for --given, not {text!r}")
     return option.strip(), value
 
 

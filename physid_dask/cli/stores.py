@@ -8,6 +8,8 @@ import physid_dask as pid
 from physid_dask.cli.output import (
     AsJson,
     Store,
+    assignment,
+    option,
     print_experiment,
     print_json,
     print_results,
@@ -15,6 +17,7 @@ from physid_dask.cli.output import (
     say,
     stdout_reserved,
 )
+from physid_dask.errors import InputError
 
 
 def status(store: Store, as_json: AsJson = False) -> None:
@@ -81,8 +84,15 @@ def report(
 def identify(
     store: Store,
     samples: Annotated[
-        list[str], typer.Argument(metavar="SAMPLE...", help="Photos; for codes and vectors, arrays.")
-    ],
+        list[str] | None,
+        typer.Argument(metavar="[SAMPLE...]", help="Photos or scans; for codes and vectors, arrays."),
+    ] = None,
+    data: Annotated[
+        str | None, option("--data", "FILE.csv", "A manifest of samples and their annotations, instead.")
+    ] = None,
+    given: Annotated[
+        list[str] | None, option("--given", "COL=VALUE", "An annotation of a single sample. Repeatable.")
+    ] = None,
     top: Annotated[int, typer.Option(metavar="K", help="Subjects to list.")] = 5,
     fpir: Annotated[
         float, typer.Option(metavar="RATE", help="How often a stranger may be taken for enrolled.")
@@ -90,20 +100,27 @@ def identify(
     method: Annotated[
         str | None, typer.Option(metavar="NAME", help="Where the store holds several, or your own.")
     ] = None,
-    mask: Annotated[
-        list[str] | None, typer.Option(metavar="FILE", help="One for each file of codes.")
-    ] = None,
+    mask: Annotated[list[str] | None, typer.Option(metavar="FILE", help="One for each sample.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Rank a store's subjects for new samples."""
+    if not (samples or data):
+        raise InputError("name the samples to identify, or their manifest with --data")
+    annotations = dict(map(assignment, given)) if given else None
     with stdout_reserved():
-        found = pid.identify(store, samples, top=top, fpir=fpir, method=method, mask=mask)
+        found = pid.identify(
+            store, samples, data=data, annotations=annotations, top=top, fpir=fpir, method=method, mask=mask
+        )
     if as_json:
         print_json(found)
         return
     for result in found["results"]:
         verdict = f"subject {result['subject']}" if result["enrolled"] else "not enrolled"
         say(f"{result['sample']}: " + (f"failed ({result['failure']})" if result["failure"] else verdict))
+        if lacking := result["unannotated"]:
+            say(
+                f"It lacks {', '.join(lacking)}, which references were enrolled with; see --given and --data."
+            )
         rows = [
             [one["subject"], one["reference"], f"{one['score']:.6g}", f"{one['rotation']:.1f}"]
             for one in result["candidates"]

@@ -8,6 +8,7 @@ import numpy as np
 
 from physid_dask.digest import digest
 from physid_dask.engine.fitting import stored_fit
+from physid_dask.engine.gallery import numbered
 from physid_dask.engine.rows import Loaded, TemplateRows
 from physid_dask.engine.scorer import Scorer
 from physid_dask.engine.templates import template_key
@@ -18,7 +19,7 @@ from physid_dask.methods.options import make_method
 from physid_dask.methods.registry import BUILT_IN, compare_digest, earlier_score_keys, find_class
 from physid_dask.store.chunks import ChunkSet
 from physid_dask.store.groups import read_values
-from physid_dask.store.record import Record, family_of
+from physid_dask.store.record import METADATA, Record, family_of
 
 
 def is_rebuildable(record: Record, name: str) -> bool:
@@ -48,6 +49,13 @@ class StoredMethod:
 
     def values(self, path: str) -> np.ndarray:
         return read_values(self._root, f"{self.name}/{path}")
+
+    def has_cells(self, column: str) -> bool:
+        """Whether the manifest gave any reference a value in this column."""
+        path = f"scores/reference_{column}"
+        return f"{self.name}/{path}/{METADATA}" in self._whole.metadata and bool(
+            numbered(self.values(path))[1]
+        )
 
     @cached_property
     def _axes(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
