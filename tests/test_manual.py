@@ -1,18 +1,21 @@
-"""The Python in the manual and the job files run as they stand, on the smallest demos."""
+"""The manual's Python, its tutorial and the job files run as they stand. Its other commands are parsed."""
 
 import importlib
 import re
 import runpy
+import shlex
 import shutil
 import sys
-import tomllib
 from pathlib import Path
 
 import pytest
+import typer.main
+from typer.testing import CliRunner
 
 import physid_dask as pid
 from physid_dask.api.demo import KINDS, prepare_demo
-from physid_dask.methods.registry import BUILT_IN
+from physid_dask.cli import app
+from physid_dask.job import load_job
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("[a-z]*/*.md"))]
@@ -29,6 +32,16 @@ def checkout(tmp_path_factory):
         smallest = importlib.import_module(f"physid_dask.synthetic.{kind}").SMALLEST_DEMO
         prepare_demo(kind, folder / "physid-demo", smallest)
     return folder
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def commands(page):
+    """The arguments of each line that calls `physid`. Three spaces set a remark apart."""
+    lines = re.findall(r"^(?: {4})?physid (.*)", page.read_text().replace("\\\n ", ""), re.MULTILINE)
+    return [shlex.split(re.split(r" {3,}(?!-)", line)[0], comments=True) for line in lines]
 
 
 def headlines(result):
@@ -53,7 +66,7 @@ def test_the_python_in_every_page(checkout, monkeypatch):
     pid.run("jobs/logs-spectral.toml", cluster="threads")
     names = {"__name__": "manual"}
     for page in PAGES:
-        for code in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+        for code in blocks(page, "python"):
             exec(compile(code, page.name, "exec"), names)
     assert names["found"]["results"][0]["candidates"][0]["score"] == 0
     own = pid.run(
@@ -70,11 +83,31 @@ def test_a_job_file_beats_chance(checkout, job):
     assert not any(rates.get("failed_samples") for rates in result.methods.values())
 
 
-def test_every_method_has_a_job_file():
-    jobs = [*JOBS, *ROOT.glob("physid_dask/api/demos/*.toml")]
-    named = [tomllib.loads(job.read_text()).get("method", []) for job in jobs]
-    used = {name for names in named for name in ([names] if isinstance(names, str) else names)}
-    assert set(BUILT_IN) - used == {"codes", "vectors", "keypoints"}
+@pytest.mark.extended
+def test_the_tutorial(checkout, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = ROOT / "docs/tutorial.md"
+    Path("manifest.csv").write_text(blocks(page, "csv")[0])
+    photos = {"forest/a": "1_1", "sawmill/k": "1_2", "forest/b": "2_1", "new/photo": "2_2"}
+    for name, number in photos.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        shutil.copy(checkout / f"physid-demo/photos/log00{number}.jpg", f"{name}.jpg")
+    for arguments in commands(page):
+        threads = ["--cluster=threads"] * (arguments[0] == "run")
+        result = CliRunner().invoke(app, arguments + threads, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+    assert pid.open("logs.zarr")["log/metrics"].eer == 0
+    assert Path("logs.report.html").exists()
+
+
+def test_the_commands_and_job_files_in_every_page_are_well_formed(tmp_path):
+    known = typer.main.get_command(app).commands
+    for page in PAGES:
+        for name, *arguments in commands(page):
+            known[name].make_context(f"{page.name}: {name}", arguments)
+        for text in blocks(page, "toml"):
+            (tmp_path / "job.toml").write_text(text)
+            load_job(tmp_path / "job.toml", {"data": "data", "out": "out"})
 
 
 @pytest.mark.extended

@@ -60,12 +60,8 @@ class FileInput(_Source):
         self, manifest: Manifest, method: Method, digests: dict[str, str], prepared: Prepared
     ) -> None:
         assert manifest.paths is not None
-        self._manifest, self._paths, self._names, self._digests = (
-            manifest,
-            manifest.paths,
-            method.annotations,
-            digests,
-        )
+        self._manifest, self._paths, self._names = manifest, manifest.paths, method.annotations
+        self._digests = digests
         self.prepared = prepared
 
     def sample(self, row: int) -> Sample:
@@ -97,14 +93,10 @@ class FileInput(_Source):
         return np.array(keys, KEY), np.array([self._digests[path] for path in self._paths], KEY)
 
     def _meaning(self, name: str, cell: Any) -> Any:
+        if name in FILE_ANNOTATIONS:
+            return self._digests[cell]
         # A column of whole numbers becomes floats as soon as one row has a fraction or a gap.
-        return (
-            self._digests[cell]
-            if name in FILE_ANNOTATIONS
-            else cell
-            if isinstance(cell, str)
-            else float(cell)
-        )
+        return cell if isinstance(cell, str) else float(cell)
 
 
 def _file_digest(path: str) -> str:

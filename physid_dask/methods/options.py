@@ -55,13 +55,9 @@ def make_method(cls: type[Comparer], options: Mapping[str, Any]) -> Comparer:
 def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple | range | np.ndarray):
         return [_plain(item) for item in value]
-    return (
-        os.fspath(value)
-        if isinstance(value, os.PathLike)
-        else value.item()
-        if isinstance(value, np.generic)
-        else value
-    )
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _variants(cls: type[Comparer], options: dict[str, Any]) -> list[Comparer]:

@@ -5,6 +5,7 @@ import inspect
 import os
 import re
 import sys
+import traceback
 from collections.abc import Mapping
 from importlib.metadata import entry_points
 from typing import Any
@@ -34,6 +35,7 @@ BUILT_IN = {
     "codes": "physid_dask.methods.arrays:Codes",
     "vectors": "physid_dask.methods.arrays:Vectors",
 }
+"""Each key is also its class's `name`."""
 ENTRY_POINTS = "physid_dask.methods"
 
 
@@ -60,8 +62,10 @@ def find_class(name: str) -> type[Comparer]:
         sys.path.append(os.getcwd())
     try:
         return getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError, SyntaxError, ValueError, TypeError) as error:
-        raise InputError(f"method {name} cannot be imported: {error}") from error
+    except Exception as error:  # The user's module may raise anything.
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+        place = f"{frames[0].filename}, line {frames[0].lineno}: " if frames else ""
+        raise InputError(f"method {name} cannot be imported: {place}{error}") from error
 
 
 def class_of(item: Any) -> type[Comparer]:

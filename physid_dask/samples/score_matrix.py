@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from physid_dask.errors import InputError
-from physid_dask.samples.score_cells import as_scores
+from physid_dask.samples.score_cells import as_scores, lookalikes
 from physid_dask.samples.score_layout import SUMMARIES, numbered_rows
 from physid_dask.samples.scores import Scores
 from physid_dask.samples.table import line_error
@@ -39,13 +39,22 @@ def read_matrix(source: str, titles: int, delimiter: str) -> Scores:
             f"{source}: no row ({probes[0]!r}, ...) has the label of a column ({references[0]!r}, ...), "
             "so no pair is genuine. Label the rows and columns of a matrix by subject"
         )
-    for label in sorted(set(references).symmetric_difference(probes)):
-        if label.lower() in SUMMARIES:
-            raise InputError(f"{source}: the row or column {label!r} holds no scores of pairs. Remove it")
+    _check_labels(source, set(probes), set(references))
     names = probes + references
     own, subject = np.split(np.unique(names, return_inverse=True)[1], [len(probes)])
     probe = np.arange(len(probes))[:, None]
     return Scores("labelled matrix", np.array(values), own[:, None] == subject, None, probe, subject, names)
+
+
+def _check_labels(source: str, probes: set[str], references: set[str]) -> None:
+    unmated = sorted(probes ^ references)
+    for label in unmated:
+        if label.lower() in SUMMARIES:
+            raise InputError(f"{source}: the row or column {label!r} holds no scores of pairs. Remove it")
+    for group in lookalikes(unmated):
+        if probes.intersection(group) and references.intersection(group):
+            spellings = " and ".join(map(ascii, group))
+            raise InputError(f"{source}: rows and columns spell a subject differently, as {spellings}")
 
 
 def _cell_error(source: str, line: int, index: int, problem: str) -> InputError:
