@@ -20,15 +20,13 @@ def band_signals(texture: np.ndarray, valid: np.ndarray, height: int) -> tuple[n
     return np.where(counts > 0, sums / np.maximum(counts, 1), 128) / 255 - 0.5, counts > 0
 
 
-def log_gabor_code(
-    signals: np.ndarray, valid: np.ndarray, *, wavelength: float = WAVELENGTH, sigma_on_f: float = SIGMA_ON_F
-) -> dict[str, np.ndarray]:
+def log_gabor_code(signals: np.ndarray, valid: np.ndarray) -> dict[str, np.ndarray]:
     """The packed `code` and `mask`: for each band, a row of real signs and then one of imaginary signs."""
     columns = signals.shape[1]
     frequencies = np.arange(1, columns // 2 + 1) / columns
     gain = np.zeros(columns)
     gain[1 : columns // 2 + 1] = np.exp(
-        -(np.log(wavelength * frequencies) ** 2) / (2 * np.log(sigma_on_f) ** 2)
+        -(np.log(WAVELENGTH * frequencies) ** 2) / (2 * np.log(SIGMA_ON_F) ** 2)
     )
     response = np.fft.ifft(np.fft.fft(signals) * gain)
     bits = np.stack([response.real > 0, response.imag > 0], axis=1).reshape(-1, columns)

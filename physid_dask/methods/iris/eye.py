@@ -1,14 +1,15 @@
 """A fish's eye, cut out of its photo: the pupil, what is usable of the iris, and its strip."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from physid_dask.errors import SampleError
 from physid_dask.evaluation.overlap import f_measure
 from physid_dask.methods.iris.pupil import ANGLES, Outline, find_pupil, highlights, refine
+from physid_dask.methods.iris.smoothing import circular_gaussian
 from physid_dask.methods.iris.unroll import unroll
 from physid_dask.methods.log.annotations import given_mask
 from physid_dask.methods.pictures import BLUE, GREEN, marked
@@ -21,6 +22,8 @@ RADIUS = 64
 LIMBUS = 2
 """The iris ends at this many mean pupil radii."""
 ROWS, COLUMNS = 64, 512
+FAINTEST = 0.02
+"""The least contrast of an iris's pattern, as a share of the step from the pupil to the iris."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +35,17 @@ class Eye:
     in_photo: Outline
     """The pupil in pixels of the upright, full-size photo."""
 
+    @cached_property
+    def grey(self) -> np.ndarray:
+        return cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY)
+
     def direction(self, alignment: str) -> float:
         """Where a pre-alignment starts the strip, in anticlockwise degrees from the right."""
         radii = self.pupil.radii
         if alignment.startswith("pca"):  # the second moments of the pupil's area, in polar form
             return float(np.degrees(np.angle(radii**4 @ np.exp(2j * ANGLES)) / 2))
         if alignment.startswith("max"):
-            smooth = gaussian_filter1d(_along(radii, 0), COLUMNS / 72, mode="wrap")
+            smooth = _along(radii, 0) @ circular_gaussian(COLUMNS, COLUMNS / 72)
             return float(smooth.argmax() * 360 / COLUMNS)
         return 0.0
 
@@ -46,7 +53,7 @@ class Eye:
         """The rubber sheet from pupil to limbus as grey values from 0 to 1, and where it is valid."""
         x, y = self.pupil.centre
         return unroll(
-            cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY),
+            self.grey,
             self.valid,
             (x, y),
             inner=_along(self.pupil.radii, start),
@@ -54,6 +61,22 @@ class Eye:
             start=start,
             shape=(ROWS, COLUMNS),
         )
+
+    def check_iris(self, strip: np.ndarray, valid: np.ndarray) -> None:
+        """Raise `SampleError` if there is too little to match.
+
+        All that a blank iris leaves in its strip is the edge of the pupil, and so any two would be alike.
+        """
+        # Cells that average noise away, clear of both boundaries.
+        cells = np.where(valid, strip, np.nan)[8:-8].reshape(-1, 4, COLUMNS // 8, 8).mean(axis=(1, 3))
+        contrast = np.abs(cells - (np.roll(cells, 2, axis=1) + np.roll(cells, -2, axis=1)) / 2)
+        seen = ~np.isnan(contrast)
+        if valid.mean() < 0.1 or not seen.any():
+            raise SampleError("over nine tenths of the iris are under glare or outside the photo")
+        pupil = self.pupil.sample(self.grey, np.array([0.3, 0.55, 0.8]))
+        step = np.median(cells[seen]) - np.quantile(pupil[~np.isnan(pupil)], 0.25)
+        if np.quantile(contrast[seen], 0.7) < FAINTEST * step:
+            raise SampleError("the iris shows no pattern: it is blurred or overexposed, or this is no eye")
 
     def drawn(self, start: float) -> np.ndarray:
         """Both boundaries, and a cross where the strip starts."""

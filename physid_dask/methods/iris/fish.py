@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, ValidationError, field_validator, model_validator
 
-from physid_dask.errors import SampleError
 from physid_dask.kernels.devices import Array
 from physid_dask.kernels.turns import Best
 from physid_dask.methods.base import Method, Stages, Templates
@@ -30,6 +29,8 @@ class FishIris(Method):
     """Fish irises at any rotation, with no annotations; or the salmon paper's codes and pre-alignments."""
 
     name = "fish-iris"
+    version = 2
+    earlier_versions = (1,)
     symmetric = True
     annotations = ("mask",)
     block_size = 256
@@ -108,8 +109,7 @@ class FishIris(Method):
         from physid_dask.methods.iris.pattern import pattern_template
 
         eye, (strip, valid) = self._eye(sample), self._strip(sample)
-        if valid.mean() < 0.1:
-            raise SampleError("over nine tenths of the iris are under glare or outside the photo")
+        eye.check_iris(strip, valid)
         x, y = eye.in_photo.centre
         facts = {"pupil_x": x, "pupil_y": y, "pupil_radius": eye.in_photo.radius}
         facts["alignment"] = 0 - eye.direction(self.alignment)

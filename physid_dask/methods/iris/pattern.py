@@ -2,11 +2,10 @@
 
 import cv2
 import numpy as np
-from scipy import fft
-from scipy.ndimage import gaussian_filter
 
 from physid_dask.errors import SampleError
 from physid_dask.kernels.harmonics import FULL_COVER
+from physid_dask.methods.iris.smoothing import circular_gaussian
 
 USED = slice(2, 58)
 """Of the strip's 64 rows. The first hold the pupil's edge, and the last often the limbus."""
@@ -36,9 +35,9 @@ def whitened(strip: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarr
     if usual < 1e-8:
         raise SampleError("the iris shows no pattern")
     detail = (detail / np.sqrt(mean(detail**2, 5, 12) + 0.05 * usual)).clip(-3, 3) * cover
-    spectrum = fft.fft2(detail, (40, GRID[0]))
-    power = gaussian_filter(np.abs(spectrum) ** 2, (1.5, 4), mode="wrap")
-    return fft.ifft2(spectrum / np.sqrt(power / power.max() + 0.1)).real[: GRID[1]] * cover, cover
+    spectrum = np.fft.fft2(detail, (40, GRID[0]))
+    power = circular_gaussian(len(spectrum), 1.5) @ np.abs(spectrum) ** 2 @ circular_gaussian(GRID[0], 4)
+    return np.fft.ifft2(spectrum / np.sqrt(power / power.max() + 0.1)).real[: GRID[1]] * cover, cover
 
 
 def pattern_template(strip: np.ndarray, valid: np.ndarray) -> dict[str, np.ndarray]:
@@ -57,6 +56,6 @@ def pattern_template(strip: np.ndarray, valid: np.ndarray) -> dict[str, np.ndarr
 
 def _harmonics(values: np.ndarray, rings: int, count: int) -> np.ndarray:
     """(ring, harmonic, real or imaginary), scaled so that a ring's squares add up to its mean square."""
-    spectrum = fft.rfft(values.reshape(rings, -1, GRID[0]).mean(axis=1), norm="forward")[:, :count]
+    spectrum = np.fft.rfft(values.reshape(rings, -1, GRID[0]).mean(axis=1), norm="forward")[:, :count]
     spectrum[:, 1:] *= np.sqrt(2)
     return np.stack([spectrum.real, spectrum.imag], axis=2)

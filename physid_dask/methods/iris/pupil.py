@@ -1,16 +1,19 @@
 """Finding a pupil without training: the dark, flat, convex patch that a brighter ring encloses."""
 
+import functools
 from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
 from physid_dask.errors import SampleError
 from physid_dask.kernels.loops import best_loop
+from physid_dask.methods.iris.smoothing import circular_gaussian
+from physid_dask.methods.regions import filled
 
 RAYS = 128
 ANGLES = np.arange(RAYS) * (2 * np.pi / RAYS)
+DIRECTIONS = np.column_stack([np.cos(ANGLES), -np.sin(ANGLES)])
 SEARCH_SIDE = 288
 """Patches are sought in a copy of the photo with this longer side."""
 SMALLEST = 4.0
@@ -22,6 +25,8 @@ BOWL = 4.0
 """And this many times the rise from its middle to its rim, which tells it from a soft shadow."""
 SHARPNESS = 0.5
 """The least share of that step that lies within a tenth of the radius either side of the edge."""
+UNLIKE_A_PUPIL = {"open": 0.3, "soft": 0.72, "long": 1.3, "ragged": 0.2, "hidden": 0.9, "cut off": 0.5}
+"""How great each flaw of an edge must be to rule a pupil out by itself."""
 NO_PUPIL = "no pupil found: the photo has no dark, even, rounded patch within a brighter ring"
 
 
@@ -42,21 +47,18 @@ class Outline(NamedTuple):
 
     @property
     def radius(self) -> float:
-        return float(self.radii.mean())
+        return float(self.radii.sum()) / RAYS
 
     @property
     def points(self) -> np.ndarray:
-        return self.centre + self.radii[:, None] * np.column_stack([np.cos(ANGLES), -np.sin(ANGLES)])
+        return self.centre + self.radii[:, None] * DIRECTIONS
 
     def zoomed(self, zoom: float) -> "Outline":
         return Outline((self.centre + 0.5) * zoom - 0.5, self.radii * zoom)
 
     def filled(self, shape: tuple[int, ...]) -> np.ndarray:
         # fillPoly also takes every pixel that the edge touches.
-        points = Outline(self.centre, self.radii - 0.5).points
-        mask = np.zeros(shape[:2], np.uint8)
-        cv2.fillPoly(mask, [np.rint(points * 16).astype(np.int32)], (1,), shift=4)
-        return mask.view(bool)
+        return filled(Outline(self.centre, self.radii - 0.5).points, shape)
 
     def sample(self, picture: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """(share, ray) of a float32 picture at those shares of each radius, NaN outside it."""
@@ -130,6 +132,7 @@ def _dark_hulls(grey: np.ndarray) -> list[np.ndarray]:
     for level in np.geomspace(0.018, 0.8, LEVELS) * np.quantile(grey[::2, ::2], 0.98):
         dark = cv2.morphologyEx((grey < level).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
         contours, _ = cv2.findContours(dark, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+        contours = [contour for contour in contours if len(contour) > 4 * SMALLEST]
         # The edge of a hole runs the other way round, so its area has the other sign.
         areas = np.array([-cv2.contourArea(contour, oriented=True) for contour in contours])
         for index in np.argsort(-areas)[:5]:
@@ -137,7 +140,8 @@ def _dark_hulls(grey: np.ndarray) -> list[np.ndarray]:
                 break
             hull = cv2.convexHull(contours[index])
             area, (_, reach) = cv2.contourArea(hull), cv2.minEnclosingCircle(hull)
-            if areas[index] > 0.6 * area and area > 0.4 * np.pi * reach**2:
+            # A ring light and a highlight together cut a pupil to the shape of a C.
+            if areas[index] > 0.45 * area and area > 0.4 * np.pi * reach**2:
                 hulls.append(hull[:, 0])
     return hulls
 
@@ -146,7 +150,7 @@ def _judged(outline: Outline, grey: np.ndarray) -> Patch | None:
     rings = outline.sample(grey, np.array([0.15, 0.3, 0.45, 0.6, 0.72, 0.85, 1.2]))
     inside, outside = np.fmin(rings[-3], rings[-2]), rings[-1]
     seen = ~np.isnan(outside + inside)
-    if seen.mean() < 0.6:
+    if np.count_nonzero(seen) < 0.6 * RAYS:
         return None
     # Low ranks throughout, since highlights may cover half of a pupil.
     low, level = _ranked(rings[:-1], 0.08, 0.35)
@@ -164,8 +168,13 @@ def _judged(outline: Outline, grey: np.ndarray) -> Patch | None:
 
 def _ranked(values: np.ndarray, *shares: float) -> list[float]:
     """Quantiles, at a tenth of the cost of NumPy's."""
-    ordered = np.sort(values, axis=None)
+    ordered = values.flatten()
+    ordered.sort()
     return [float(ordered[int(share * len(ordered))]) for share in shares]
+
+
+def _median(values: np.ndarray) -> float:
+    return sum(_ranked(values, 0.5 - 0.25 / values.size, 0.5)) / 2
 
 
 def highlights(rgb: np.ndarray, pupil: Outline, glow: float = 0.06) -> np.ndarray:
@@ -193,7 +202,7 @@ def refine(rgb: np.ndarray, rough: Outline) -> Outline:
         shares = np.linspace(1 - reach, 1 + reach, 48)
         dark = _level(outline.sample(grey, np.linspace(0.5, 0.85, 6)))
         light = _level(outline.sample(grey, np.linspace(1.1, 1.3, 6)))
-        step = np.maximum(light - dark, max(0.5 * np.median(light - dark), 1e-3))
+        step = np.maximum(light - dark, max(0.5 * _median(light - dark), 1e-3))
         across = (outline.sample(grey, shares) - dark) / step
         # Taking in a dark sample is a gain, and a bright one a loss.
         gain = np.nan_to_num(0.5 - across.clip(0, 1)).cumsum(axis=0)
@@ -204,18 +213,39 @@ def refine(rgb: np.ndarray, rough: Outline) -> Outline:
         radii = outline.radii * (shares[path] + (shares[1] - shares[0]) / 2)
         hidden |= _dented(Outline(outline.centre, radii), hidden)
         outline = Outline.through(Outline(outline.centre, _smooth_loop(radii, ~hidden)).points)
-    within, just_within, just_beyond, beyond = outline.sample(grey, np.array([0.7, 0.9, 1.1, 1.35]))
-    if (just_beyond - just_within < SHARPNESS * (beyond - within)).sum() > 0.5 * (~hidden).sum():
-        raise SampleError("no pupil found: the darkest patch has no distinct edge")
+    _check_edge(grey, outline, hidden)
     return outline
+
+
+def _check_edge(grey: np.ndarray, outline: Outline, hidden: np.ndarray) -> None:
+    """A poor photo of a pupil has one flaw or another. A shadow, a fold or a knot has several at once."""
+    within, just_within, just_beyond, beyond = outline.sample(grey, np.array([0.7, 0.9, 1.1, 1.35]))
+    rises = just_beyond - just_within
+    seen = ~np.isnan(rises)
+    if not seen.any() or (rises < SHARPNESS * (beyond - within)).sum() > 0.5 * (~hidden).sum():
+        raise SampleError("no pupil found: the darkest patch has no distinct edge")
+    step = _median(np.fmax(beyond, just_beyond)[seen]) - _median(np.fmin(within, just_within)[seen])
+    shares = rises[seen] / max(step, 1e-3)
+    flaws = {
+        "open": np.mean(shares < 0.25),
+        "soft": max(1 - _median(shares), 0),
+        "long": np.log(outline.radii.max() / outline.radii.min()),
+        "ragged": 2 * np.linalg.norm(np.fft.rfft(outline.radii / outline.radii.sum())[5:]),
+        "hidden": 1 - seen.mean(),
+        "cut off": ((outline.points < 0) | (outline.points > grey.shape[::-1])).any(axis=1).mean(),
+    }
+    if sum((flaws[name] / limit) ** 2 for name, limit in UNLIKE_A_PUPIL.items()) > 1:
+        raise SampleError("no pupil found: the darkest patch lacks a sharp, rounded edge all about it")
 
 
 def _dented(outline: Outline, hidden: np.ndarray) -> np.ndarray:
     """The rays near hidden ones that stop short of the convex hull, as a highlight's glow makes them."""
     points = outline.points.astype(np.float32)
     hull = cv2.convexHull(points[~hidden])
-    depth = np.array([cv2.pointPolygonTest(hull, point, measureDist=True) for point in points.tolist()])
-    return maximum_filter1d(hidden, RAYS // 6, mode="wrap") & (depth > 0.02 * outline.radius)
+    dented = hidden[(np.arange(RAYS)[:, None] + np.arange(-10, 11)) % RAYS].any(axis=1) & ~hidden
+    depths = [cv2.pointPolygonTest(hull, point, measureDist=True) for point in points[dented].tolist()]
+    dented[dented] = np.greater(depths, 0.02 * outline.radius)
+    return dented
 
 
 def _level(rings: np.ndarray) -> np.ndarray:
@@ -223,18 +253,23 @@ def _level(rings: np.ndarray) -> np.ndarray:
     seen = ~np.isnan(rings)
     if not seen.any():
         raise SampleError(NO_PUPIL)
-    usual = np.median(rings[seen])
-    limit = 3 * np.median(np.abs(rings[seen] - usual))
-    offsets = np.nan_to_num(rings - usual).clip(-limit, limit)
-    total, weight = gaussian_filter1d([offsets.sum(axis=0), seen.sum(axis=0)], RAYS / 16, mode="wrap")
-    return usual + total / (weight + 0.1)
+    usual = _median(rings[seen])
+    limit = 3 * _median(np.abs(rings[seen] - usual))
+    offsets, blur = (rings - usual).clip(-limit, limit), circular_gaussian(RAYS, RAYS / 16)
+    return usual + offsets.sum(axis=0, where=seen) @ blur / (seen.sum(axis=0) @ blur + 0.1)
+
+
+@functools.cache
+def _fourier_series() -> tuple[np.ndarray, np.ndarray]:
+    """Its terms along the rays, and the matrix that holds back the higher ones."""
+    orders = np.arange(1, 17)[:, None]
+    basis = np.vstack([np.ones(RAYS), np.cos(orders * ANGLES), np.sin(orders * ANGLES)])
+    return basis, np.diag(np.concatenate([[0], *[orders[:, 0] ** 4] * 2]) * (RAYS / 2 / 13**4))
 
 
 def _smooth_loop(radii: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """A Fourier series through the radii that were seen. Those far off it count less."""
-    orders = np.arange(1, 17)[:, None]
-    basis = np.vstack([np.ones(RAYS), np.cos(orders * ANGLES), np.sin(orders * ANGLES)])
-    stiffness = np.diag(np.concatenate([[0], *[orders[:, 0] ** 4] * 2]) * (RAYS / 2 / 13**4))
+    basis, stiffness = _fourier_series()
     weights = seen.astype(float)
     for _ in range(3):
         weighted = basis * weights

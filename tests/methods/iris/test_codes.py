@@ -33,12 +33,3 @@ def test_invalid_columns_and_flat_bands_are_masked():
     _, mask = unpacked(signals, np.stack([COLUMNS >= 13, COLUMNS >= 0]))
     assert (mask[:2] == (COLUMNS >= 13)).all()
     assert not mask[2:].any()
-
-
-def test_the_wavelength_and_bandwidth_choose_the_wave():
-    long, short = (np.cos(2 * np.pi * COLUMNS / length + 0.1) for length in (64, 16))
-    for wavelength, wave in (64, long), (16, short):
-        template = log_gabor_code(
-            (long + short)[None], np.ones((1, 512), bool), wavelength=wavelength, sigma_on_f=0.8
-        )
-        assert np.array_equal(np.unpackbits(template["code"][0]), wave > 0)

@@ -1,10 +1,17 @@
+import itertools
+from contextlib import suppress
+
 import cv2
 import numpy as np
 import pytest
 from other_eyes import STYLES, draw_eye, write_picture
+from real_data import real_data
+from scipy.ndimage import gaussian_filter1d
 
 from physid_dask.errors import SampleError
 from physid_dask.methods.iris.eye import agreement, locate_eye
+from physid_dask.methods.iris.fish import FishIris
+from physid_dask.methods.iris.smoothing import circular_gaussian
 from physid_dask.samples.sample import Sample
 from physid_dask.synthetic.logs import clouds
 
@@ -51,6 +58,33 @@ def test_a_photo_without_a_pupil_says_so(tmp_path, kind):
     }[kind]()
     with pytest.raises(SampleError, match="no pupil found"):
         locate_eye(sample_of(tmp_path, (255 * grey.clip(0, 1)).astype(np.uint8)), use_mask=False)
+
+
+def test_a_pupil_is_found_under_a_ring_light_that_touches_a_highlight(tmp_path):
+    sample = sample_of(tmp_path, *draw_eye(fish=401, ring=True))
+    assert agreement(sample, locate_eye(sample, use_mask=False)) > 0.95
+
+
+@pytest.mark.extended
+def test_photos_of_other_things_mostly_fail_and_are_never_alike():
+    """One photo of each person, log and material."""
+    patterns = {"orl": "*/1.pgm", "oak": "*_1.jpg", "textures": "*_2_1.jpg"}
+    paths = [path for name, pattern in patterns.items() for path in real_data(name).glob(pattern)]
+    method, templates = FishIris(), []
+    for path in paths:
+        with suppress(SampleError):
+            templates.append(method.extract(Sample(str(path))))
+    assert len(templates) < 0.15 * len(paths)
+    for one, other in itertools.combinations(templates, 2):
+        sides = ({name: array[None] for name, array in side.items()} for side in (one, other))
+        assert np.nanmin(method.compare(*sides)) > 0.7
+
+
+@pytest.mark.parametrize(("length", "deviation"), [(40, 1.5), (128, 8), (512, 512 / 72)])
+def test_circular_smoothing_equals_scipys(length, deviation):
+    signal = np.random.default_rng(0).random(length)
+    expected = gaussian_filter1d(signal, deviation, mode="wrap")
+    np.testing.assert_allclose(signal @ circular_gaussian(length, deviation), expected)
 
 
 def test_a_given_mask_is_used_as_it_is(tmp_path):

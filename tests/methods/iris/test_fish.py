@@ -91,9 +91,17 @@ def test_impostors_are_no_luckier_when_little_overlaps():
     assert spreads[1] == pytest.approx(spreads[0], rel=0.25)
 
 
-def test_an_iris_without_a_pattern_fails():
+@pytest.mark.parametrize("options", [{}, {"alignment": "max_rot"}])
+@pytest.mark.parametrize("style", [{}, {"noise": 0, "shape": "round"}, {"skin": 0.5, "colour": None}])
+def test_an_iris_without_a_pattern_fails(tmp_path, options, style):
+    """Any two would be alike, by the edges of their pupils."""
+    blank, faint = (
+        Sample(write_picture(tmp_path / f"{contrast}.bmp", draw_eye(contrast=contrast, **style)[0]))
+        for contrast in (0, 0.04)
+    )
+    FishIris(**options).extract(faint)
     with pytest.raises(SampleError, match="no pattern"):
-        pattern_template(np.full((64, 512), 0.5, np.float32), np.ones((64, 512), bool))
+        FishIris(**options).extract(blank)
 
 
 def test_only_the_papers_codes_are_kept_when_shifts_change():
