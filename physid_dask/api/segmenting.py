@@ -100,7 +100,7 @@ def segment(
 
 def _checked(weights: Path) -> str:
     try:
-        segnet.facts_of(files.read(path := files.resolve(weights)))
+        segnet.load(files.read(path := files.resolve(weights)))
     except OSError as error:
         raise InputError(f"{weights} cannot be read: {error.strerror or error}") from error
     except ValueError as error:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -13,6 +13,7 @@ from physid_dask.errors import InputError, SampleError
 from physid_dask.evaluation.overlap import f_measure
 from physid_dask.learning import segnet
 from physid_dask.methods.log.annotations import given_mask
+from physid_dask.methods.regions import largest_piece
 from physid_dask.samples.sample import Sample
 
 COMPARED_SIDE = 1024
@@ -52,7 +53,7 @@ def train_folds(batch: list[Training]) -> None:
         arrays = np.stack(photos)[order], np.stack(masks)[order]
         key = digest(*arrays, fold.channels, fold.steps)
         with suppress(FileNotFoundError, ValueError):
-            if segnet.facts_of(files.read(fold.weights)).get("key") == key:
+            if segnet.load(files.read(fold.weights)).facts.get("key") == key:
                 continue
         files.write(
             fold.weights, segnet.train(*arrays, fold.channels, fold.steps, {"key": key, "seen": seen})
@@ -65,8 +66,8 @@ def write_masks(batch: list[Masking]) -> dict[int, float | str]:
     It is NaN without a given mask, and where a network was trained on that very photo.
     """
     cv2.setNumThreads(1)
-    stored = {path: files.read(path) for path in {path for unit in batch for path in unit.weights}}
-    networks = {path: (segnet.load(data), segnet.facts_of(data)) for path, data in stored.items()}
+    paths = {path for unit in batch for path in unit.weights}
+    networks = {path: segnet.load(files.read(path)) for path in paths}
     outcomes: dict[int, float | str] = {}
     for unit in batch:
         try:
@@ -76,28 +77,21 @@ def write_masks(batch: list[Masking]) -> dict[int, float | str]:
     return outcomes
 
 
-def _write_mask(unit: Masking, networks: list[tuple[segnet.SegNet, dict[str, Any]]]) -> float:
+def _write_mask(unit: Masking, networks: list[segnet.Trained]) -> float:
     photo = unit.sample.photo(COMPARED_SIDE)
     maps = [
         segnet.object_probability(network, _network_input(photo.rgb, facts["side"]))
         for network, facts in networks
     ]
     probability = np.mean([cv2.resize(one, photo.grey.shape[::-1]) for one in maps], axis=0)
-    mask = _largest_region(probability > 0.5)
-    whole = cv2.resize(255 * mask, photo.size) > 127
+    mask = largest_piece(probability > 0.5)
+    whole = cv2.resize(255 * mask.view(np.uint8), photo.size) > 127
     files.write(unit.mask, cv2.imencode(".png", 255 * whole.view(np.uint8))[1].tobytes())
     given, content = given_mask(unit.sample, photo), files.content_digest(unit.sample.path)
     if given is None or any(content in facts["seen"] for _, facts in networks):
         return np.nan
-    return f_measure(mask > 0, given)
+    return f_measure(mask, given)
 
 
 def _network_input(picture: np.ndarray, side: int) -> np.ndarray:
     return np.rint(255 * cv2.resize(picture, (side, side), interpolation=cv2.INTER_AREA)).astype(np.uint8)
-
-
-def _largest_region(mask: np.ndarray) -> np.ndarray:
-    """As zeros and ones, with its holes filled."""
-    edges, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    largest = sorted(edges, key=cv2.contourArea)[-1:]
-    return cv2.drawContours(np.zeros(mask.shape, np.uint8), largest, -1, (1,), cv2.FILLED)

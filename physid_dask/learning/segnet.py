@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -43,6 +43,11 @@ class SegNet(torch.nn.Module):
         return self.classifier(maps)
 
 
+class Trained(NamedTuple):
+    network: SegNet
+    facts: dict[str, Any]
+
+
 def train(
     photos: np.ndarray, masks: np.ndarray, channels: int, steps: int, facts: Mapping[str, Any]
 ) -> bytes:
@@ -69,22 +74,17 @@ def train(
     return safetensors.save(network.state_dict(), {"physid": json.dumps({"side": photos.shape[1], **facts})})
 
 
-def facts_of(weights: bytes) -> dict[str, Any]:
+def load(weights: bytes) -> Trained:
     """Raises `ValueError` unless these are weights from `train`."""
-    # The library reads a header's metadata only from a local file.
-    header = json.loads(weights[8 : 8 + int.from_bytes(weights[:8], "little")])
     try:
-        load(weights)
-        return dict(json.loads(header["__metadata__"]["physid"]))
+        tensors = safetensors.load(weights)
+        network = SegNet(tensors["classifier.weight"].shape[1])
+        network.load_state_dict(tensors)
+        # The library reads a header's metadata only from a local file.
+        header = json.loads(weights[8 : 8 + int.from_bytes(weights[:8], "little")])
+        return Trained(network.eval(), dict(json.loads(header["__metadata__"]["physid"])))
     except Exception as error:  # Each library has errors of its own for a foreign file.
         raise ValueError(error) from error
-
-
-def load(weights: bytes) -> SegNet:
-    tensors = safetensors.load(weights)
-    network = SegNet(tensors["classifier.weight"].shape[1])
-    network.load_state_dict(tensors)
-    return network.eval()
 
 
 def object_probability(network: SegNet, photo: np.ndarray) -> np.ndarray:

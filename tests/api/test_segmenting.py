@@ -29,7 +29,7 @@ def trained(tmp_path_factory):
 
 def test_each_half_is_segmented_by_a_network_that_never_saw_it(trained):
     from physid_dask import files
-    from physid_dask.learning.segnet import facts_of
+    from physid_dask.learning.segnet import load
 
     folder, found = trained
     assert found["compared"] == 32
@@ -37,7 +37,7 @@ def test_each_half_is_segmented_by_a_network_that_never_saw_it(trained):
     rows = rows_of(found["manifest"])
     subject_of = {files.content_digest(str(folder / "net" / row["path"])): row["subject"] for row in rows}
     first, second = (
-        {subject_of[content] for content in facts_of(Path(path).read_bytes())["seen"]}
+        {subject_of[content] for content in load(Path(path).read_bytes()).facts["seen"]}
         for path in found["weights"]
     )
     assert (len(first), len(second), first & second) == (8, 8, set())
