@@ -12,8 +12,7 @@ def l1(probes: Array, references: Array) -> Array:
 
 
 def l2(probes: Array, references: Array) -> Array:
-    sums = _backend(probes).square_sums(*_operands(probes, references, "float32"))
-    return module_of(sums).sqrt(sums)
+    return _backend(probes).square_sums(*_operands(probes, references, "float32"), root=True)
 
 
 def cosine(probes: Array, references: Array) -> Array:

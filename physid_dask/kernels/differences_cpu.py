@@ -13,6 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from physid_dask.kernels.simd import BYTE, LONG, call, registers, repeated
 from physid_dask.kernels.target import INSTRUCTIONS, REGISTERS, VECTOR_BYTES, kernel
 
 BYTE_DIFFERENCES = {
@@ -26,18 +27,11 @@ PIECE = 256
 """Words of each vector that are summed before moving on, so that they stay in cache."""
 CACHED_BYTES = 256 * 1024
 
-BYTE, INT, LONG = (ir.IntType(bits) for bits in (8, 32, 64))
-
-
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
-
 
 def _add_byte_differences(builder: Any, total: Any, left: Any, right: Any) -> Any:
     left, right = (builder.bitcast(side, ir.VectorType(BYTE, VECTOR_BYTES)) for side in (left, right))
     if BYTE_DIFFERENCES:
-        return builder.add(total, _call(builder, BYTE_DIFFERENCES, total.type, left, right))
+        return builder.add(total, call(builder, BYTE_DIFFERENCES, total.type, left, right))
     larger = builder.icmp_unsigned(">", left, right)
     sums = builder.bitcast(
         builder.select(larger, builder.sub(left, right), builder.sub(right, left)), total.type
@@ -49,100 +43,123 @@ def _add_byte_differences(builder: Any, total: Any, left: Any, right: Any) -> An
 
 
 def _add_absolute(builder: Any, total: Any, left: Any, right: Any) -> Any:
-    size = _call(builder, f"llvm.fabs.v{total.type.count}f32", total.type, builder.fsub(left, right))
+    size = call(builder, f"llvm.fabs.v{total.type.count}f32", total.type, builder.fsub(left, right))
     return builder.fadd(total, size)
 
 
 def _add_square(builder: Any, total: Any, left: Any, right: Any) -> Any:
     difference = builder.fsub(left, right)
-    return _call(builder, f"llvm.fmuladd.v{total.type.count}f32", total.type, difference, difference, total)
+    return call(builder, f"llvm.fmuladd.v{total.type.count}f32", total.type, difference, difference, total)
 
 
 @intrinsic
-def _tile(
-    _context: Any, like: Any, squared: Any, probes: Any, panel: Any, words: Any, out: Any, stride: Any
-) -> Any:
-    """Add the sums of PROBES rows against a panel to `out`. Takes addresses, and a stride in bytes."""
+def _tile(_context: Any, like: Any, squared: Any, probes: Any, panel: Any, out: Any, ends: Any) -> Any:
+    """Add the sums of PROBES rows against a panel to `out`.
+
+    `probes` is an address, a stride in bytes and the rows left; `panel` an address and its words; `out` an
+    address and a stride. `ends` says whether to start from zero, and whether to finish with the root.
+    """
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        _, squared, probes, panel, words, out, stride = arguments
+        (probes, step, left), (panel, words), (out, stride), (fresh, root) = (
+            cgutils.unpack_tuple(builder, group) for group in arguments[2:]
+        )
         scalar = context.get_value_type(like.dtype)
         vector = ir.VectorType(scalar, 8 * VECTOR_BYTES // like.dtype.bitwidth)
-        rows = [builder.inttoptr(row, scalar.as_pointer()) for row in cgutils.unpack_tuple(builder, probes)]
         panel = builder.inttoptr(panel, vector.as_pointer())
 
+        def row_of(start: Any, stride: Any, row: Any, kind: Any) -> Any:
+            return builder.inttoptr(builder.add(start, builder.mul(stride, row)), kind.as_pointer())
+
+        # Rows past the end repeat the first, into padding.
+        rows = [
+            row_of(probes, step, builder.select(builder.icmp_signed("<", row, left), row, LONG(0)), scalar)
+            for row in map(LONG, range(PROBES))
+        ]
+        targets = [
+            builder.gep(row_of(out, stride, LONG(row), vector), [LONG(k)])
+            for row in range(PROBES)
+            for k in range(VECTORS)
+        ]
+
         def emit(accumulate: Any, add: Any) -> None:
-            totals = [
-                [cgutils.alloca_once(builder, vector, zfill=True) for _ in range(VECTORS)] for _ in rows
-            ]
+            totals = [cgutils.alloca_once(builder, vector, zfill=True) for _ in targets]
             with cgutils.for_range(builder, words) as loop:
                 here = builder.gep(panel, [builder.mul(loop.index, LONG(VECTORS))])
                 references = [builder.load(builder.gep(here, [LONG(k)]), align=1) for k in range(VECTORS)]
-                for row, row_totals in zip(rows, totals, strict=True):
+                for index, row in enumerate(rows):
                     value = builder.load(builder.gep(row, [loop.index]), align=1)
-                    value = builder.insert_element(vector(None), value, INT(0))
-                    value = builder.shuffle_vector(value, value, ir.VectorType(INT, vector.count)(None))
-                    for reference, total in zip(references, row_totals, strict=True):
+                    value = repeated(builder, value, vector.count)
+                    for reference, total in zip(references, totals[index * VECTORS :], strict=False):
                         builder.store(accumulate(builder, builder.load(total), value, reference), total)
-            for row, row_totals in enumerate(totals):
-                start = builder.inttoptr(
-                    builder.add(out, builder.mul(stride, LONG(row))), vector.as_pointer()
-                )
-                for k, total in enumerate(row_totals):
-                    target = builder.gep(start, [LONG(k)])
-                    builder.store(add(builder.load(target, align=1), builder.load(total)), target, align=1)
+            with builder.if_then(builder.not_(fresh)):
+                for total, target in zip(totals, targets, strict=True):
+                    builder.store(add(builder.load(target, align=1), builder.load(total)), total)
+            if accumulate is _add_square:
+                with builder.if_then(root):
+                    for total in totals:
+                        builder.store(
+                            call(builder, f"llvm.sqrt.v{vector.count}f32", vector, builder.load(total)), total
+                        )
+            for total, target in zip(totals, targets, strict=True):
+                builder.store(builder.load(total), target, align=1)
 
         if scalar == LONG:
             emit(_add_byte_differences, builder.add)
             return
-        with builder.if_else(squared) as branches:
+        with builder.if_else(arguments[1]) as branches:
             for branch, accumulate in zip(branches, (_add_square, _add_absolute), strict=True):
                 with branch:
                     emit(accumulate, builder.fadd)
 
-    return types.void(like, types.boolean, probes, *[types.int64] * 4), generate
+    three, two, flags = (
+        types.UniTuple(types.int64, 3),
+        types.UniTuple(types.int64, 2),
+        types.UniTuple(types.boolean, 2),
+    )
+    return types.void(like, types.boolean, three, two, two, flags), generate
 
 
 @kernel
-def _sum(probes: np.ndarray, references: np.ndarray, squared: bool) -> np.ndarray:
-    count, words = probes.shape
-    lanes = VECTORS * VECTOR_BYTES // probes.itemsize
-    out = np.zeros((-(-count // PROBES) * PROBES, -(-len(references) // lanes) * lanes), probes.dtype)
-    buffer = np.zeros(CACHED_BYTES + 64, np.uint8)
-    aligned = buffer[-np.int64(buffer.ctypes.data) % 64 :][:CACHED_BYTES]
-    panels = aligned.view(probes.dtype).reshape(-1, PIECE, lanes)
+def _fill(
+    probes: np.ndarray, references: np.ndarray, squared: bool, root: bool, panels: np.ndarray, out: np.ndarray
+) -> None:
+    (count, words), lanes = probes.shape, panels.shape[2]
     for left in range(0, len(references), len(panels) * lanes):
         width = min(len(panels) * lanes, len(references) - left)
-        for low in range(0, words, PIECE):
+        for low in range(0, max(words, 1), PIECE):
+            length = min(PIECE, words - low)
             for lane in range(width):
-                source, panel, slot = (
-                    references[left + lane, low : low + PIECE],
-                    panels[lane // lanes],
-                    lane % lanes,
+                panel, slot, source = (
+                    np.uint64(lane // lanes),
+                    np.uint64(lane % lanes),
+                    np.uint64(left + lane),
                 )
-                for word in range(len(source)):
-                    panel[word, np.uint64(slot)] = source[word]
+                for word in range(length):
+                    panels[panel, word, slot] = references[source, np.uint64(low + word)]
             base, step = np.int64(probes.ctypes.data) + low * probes.itemsize, words * probes.itemsize
             for top in range(0, count, PROBES):
-                # Rows past the end repeat the last probe, into padding.
-                rows = (
-                    base + step * top,
-                    base + step * min(top + 1, count - 1),
-                    base + step * min(top + 2, count - 1),
-                    base + step * min(top + 3, count - 1),
-                )
                 corner = np.int64(out.ctypes.data) + top * out.strides[0] + left * out.itemsize
                 for index in range(-(-width // lanes)):
                     _tile(  # type: ignore[call-arg]
                         out,
                         squared,
-                        rows,
-                        np.int64(panels.ctypes.data) + index * panels.strides[0],
-                        min(PIECE, words - low),
-                        corner + index * VECTORS * VECTOR_BYTES,
-                        out.strides[0],
+                        (base + step * top, step, count - top),
+                        (np.int64(panels.ctypes.data) + index * panels.strides[0], length),
+                        (corner + index * VECTORS * VECTOR_BYTES, out.strides[0]),
+                        (low == 0, root and low + PIECE >= words),
                     )
-    return out[:count, : len(references)]
+
+
+def _sum(probes: np.ndarray, references: np.ndarray, squared: bool, root: bool = False) -> np.ndarray:
+    probes, references = _words(probes), _words(references)
+    lanes, piece = VECTORS * VECTOR_BYTES // probes.itemsize, min(max(probes.shape[1], 1), PIECE)
+    across = -(-len(references) // lanes)
+    held = min(max(across, 1), CACHED_BYTES // (piece * lanes * probes.itemsize))
+    panels = registers(held, piece, VECTORS).view(probes.dtype).reshape(held, piece, lanes)
+    out = np.empty((-(-len(probes) // PROBES) * PROBES, across * lanes), probes.dtype)
+    _fill(probes, references, squared, root, panels, out)
+    return out[: len(probes), : len(references)]
 
 
 def _words(vectors: np.ndarray) -> np.ndarray:
@@ -155,8 +172,8 @@ def _words(vectors: np.ndarray) -> np.ndarray:
 
 
 def absolute_sums(probes: np.ndarray, references: np.ndarray) -> np.ndarray:
-    return _sum(_words(probes), _words(references), False)
+    return _sum(probes, references, squared=False)
 
 
-def square_sums(probes: np.ndarray, references: np.ndarray) -> np.ndarray:
-    return _sum(_words(probes), _words(references), True)
+def square_sums(probes: np.ndarray, references: np.ndarray, root: bool = False) -> np.ndarray:
+    return _sum(probes, references, squared=True, root=root)

@@ -18,7 +18,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from physid_dask.kernels.target import VECTOR_BYTES, kernel
+from physid_dask.kernels.target import VECTOR_BYTES, helper, kernel
 
 SIDE, FEATURES = 14, 16
 TERMS = 2 * FEATURES + 1
@@ -142,7 +142,7 @@ def best_path(costs: np.ndarray, row_costs: np.ndarray) -> np.ndarray:
     return path
 
 
-@kernel
+@helper
 def _chain(costs: np.ndarray, first: int, end: int, path: np.ndarray) -> float:
     """The cheapest run through states `first` to `end` - 1 of (step, state). Leaves it in `path`."""
     totals = np.empty((SIDE, end))

@@ -18,7 +18,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from physid_dask.kernels.target import INSTRUCTIONS, REGISTERS, VECTOR_BYTES, kernel
+from physid_dask.kernels.simd import BYTE, INT, LONG, SHORT, call
+from physid_dask.kernels.target import INSTRUCTIONS, REGISTERS, VECTOR_BYTES, helper, kernel
 from physid_dask.kernels.turns import Best
 
 SHUFFLE = {
@@ -55,7 +56,6 @@ _halves = (
 PAIR_TABLES = (16 * _halves[:, None] + _halves[None]).astype(np.uint8).tobytes()
 """Indexed by the second probe's nibble, the first probe's and the reference's."""
 
-BYTE, SHORT, INT, LONG = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 BYTES, SHORTS = ir.VectorType(BYTE, VECTOR_BYTES), ir.VectorType(SHORT, VECTOR_BYTES // 2)
 
 
@@ -72,8 +72,7 @@ def _look_up(builder: Any, table: Any, indices: Any) -> Any:
             found = builder.insert_element(found, builder.extract_element(table, index), lane)
         return builder.select(builder.icmp_signed("<", indices, BYTES(None)), BYTES(None), found)
     repeat = ir.VectorType(INT, VECTOR_BYTES)([lane % 16 for lane in range(VECTOR_BYTES)])
-    shuffle = cgutils.get_or_insert_function(builder.module, ir.FunctionType(BYTES, [BYTES] * 2), SHUFFLE)
-    return builder.call(shuffle, [builder.shuffle_vector(table, table, repeat), indices])
+    return call(builder, SHUFFLE, BYTES, builder.shuffle_vector(table, table, repeat), indices)
 
 
 def _pinned(builder: Any, value: Any) -> Any:
@@ -152,14 +151,14 @@ def _tile(_context: Any, probes: Any, references: Any, runs: Any, sums: Any, ont
     return types.void(*[types.int64] * 4, types.boolean), generate
 
 
-@kernel
+@helper
 def _aligned(size: int) -> np.ndarray:
     buffer = np.empty(size + 64, np.uint8)
     start = -np.int64(buffer.ctypes.data) % 64
     return buffer[start : start + size]
 
 
-@kernel
+@helper
 def _cut(codes: np.ndarray, start: int, margin: int, nibbles: np.ndarray, parities: np.ndarray) -> None:
     """Fill `nibbles` (place x LANES) from the codes at `start`, `margin` columns past either end."""
     count, rows, width = codes.shape
@@ -202,7 +201,7 @@ def _cut(codes: np.ndarray, start: int, margin: int, nibbles: np.ndarray, pariti
     nibbles[(quarter + 2 * margin) * rows :] = NOTHING
 
 
-@kernel
+@helper
 def _probe_side(codes: np.ndarray, shifts: int) -> tuple[np.ndarray, np.ndarray]:
     """Offsets into PAIR_TABLES (group x place, a word of TABLES each), and each probe's parity sum."""
     count, rows, width = codes.shape
@@ -223,13 +222,13 @@ def _probe_side(codes: np.ndarray, shifts: int) -> tuple[np.ndarray, np.ndarray]
     return offsets, parities
 
 
-@kernel
+@helper
 def _panel_for(codes: np.ndarray) -> np.ndarray:
     places = -(-2 * codes.shape[1] * codes.shape[2] // RUN) * RUN
     return _aligned(places * LANES).reshape(places, LANES)
 
 
-@kernel
+@helper
 def _sum_look_ups(offsets: np.ndarray, panel: np.ndarray, rows: int, sums: np.ndarray) -> None:
     """Fill `sums` (group x shift x GROUP x LANES). A piece of the panel stays in the first cache."""
     steps, count = sums.shape[1], len(offsets) * sums.shape[1] * GROUP * LANES
@@ -252,7 +251,7 @@ def _sum_look_ups(offsets: np.ndarray, panel: np.ndarray, rows: int, sums: np.nd
                 totals[cell] = (totals[cell] & kept) + short[cell]
 
 
-@kernel
+@helper
 def _keep_best(scores: np.ndarray, best: np.ndarray, where: np.ndarray) -> None:
     """Reduce `scores` (shift x LANES). `where` is four times the smallest shift that gives `best`,
     plus one if it does so downwards and two if upwards."""
@@ -270,7 +269,7 @@ def _keep_best(scores: np.ndarray, best: np.ndarray, where: np.ndarray) -> None:
             where[lane] = min(where[lane], np.int32(4 * np.int32(size) + sides if sides else NO_SCORE))
 
 
-@kernel
+@helper
 def _distance(score: np.int32, bits: int, masked: bool) -> np.float32:
     if masked:
         return np.int32(score).view(np.float32)
@@ -305,12 +304,14 @@ def _score(
     scores, valid_here = np.empty((steps, LANES), np.int32), np.zeros(LANES, np.int32)
     best, where = np.empty(LANES, np.int32), np.empty(LANES, np.int32)
     groups, fewest = -(-len(probes) // GROUP), np.int32(-(-bits // 10))
+    no_margin = np.int64(0)  # for a literal, numba would compile `_cut` a second time
     # No slices below: each would cost an atomic reference count, as much as the loop over it.
     for left in range(0, len(references), LANES):
         width = min(LANES, len(references) - left)
-        _cut(references, left, 0, panel, parity)
-        _cut(reference_mask, left, 0, mask_panel, mask_parity)
-        valid_here[:width] = reference_valid[left : left + width]
+        _cut(references, left, no_margin, panel, parity)
+        _cut(reference_mask, left, no_margin, mask_panel, mask_parity)
+        for lane in range(width):
+            valid_here[lane] = reference_valid[left + lane]
         for low in range(0, groups, batch):
             high = min(low + batch, groups)
             _sum_look_ups(offsets[low:high], panel, rows, sums)

@@ -8,146 +8,189 @@ Each lane holds one reference, and nothing is summed across lanes. So a score do
 and swapping a pair only reverses its turn, bit for bit.
 """
 
+from typing import Any
+
 import numpy as np
 
-from physid_dask.kernels.target import kernel
+from physid_dask.kernels.simd import (
+    FLOAT_LANES,
+    every_lane,
+    larger,
+    load,
+    load_one,
+    multiply_add,
+    registers,
+    root,
+    store,
+    where_less,
+)
+from physid_dask.kernels.target import helper, kernel
 from physid_dask.kernels.turns import Best
 
 TURNS = 256
 """Steps in the circle. The half turn stands at both ends of the axis."""
 HALF, QUARTER = TURNS // 2, TURNS // 4
-LANES = 64
+GROUPS = QUARTER // 4 + 1
+"""Of four turns, which are summed together."""
 FULL_COVER = 127
-LEAST_OVERLAP = np.float32(0.1)
-RING_APART = np.float32(0.9)
+LEAST_OVERLAP = 0.1
+RING_APART = 0.9
 """The maps are also tried one ring apart either way, which counts this much."""
 
 Side = tuple[np.ndarray, np.ndarray, np.ndarray]
+Three = tuple[Any, Any, Any]
+"""Registers for the probe's rings one further in, level with the reference's, and one further out."""
 
 
-@kernel
-def _cross(probe: np.ndarray, panel: np.ndarray, apart: int, spectrum: np.ndarray) -> None:
+@helper
+def _add_multiple(totals: Three, factor: Any, terms: Three) -> Three:
+    return (
+        multiply_add(factor, terms[0], totals[0]),
+        multiply_add(factor, terms[1], totals[1]),
+        multiply_add(factor, terms[2], totals[2]),
+    )
+
+
+@helper
+def _store_three(array: np.ndarray, index: int, values: Three) -> None:
+    store(array, 3 * index, values[0])
+    store(array, 3 * index + 1, values[1])
+    store(array, 3 * index + 2, values[2])
+
+
+@helper
+def _cross(probes: np.ndarray, probe: int, panel: np.ndarray, spectrum: np.ndarray) -> None:
     """The probe's conjugate times each reference, summed over rings. Float32 holds these sums exactly."""
-    rings, harmonics, _, lanes = panel.shape
+    harmonics, rings, zero = panel.shape[0], panel.shape[1], every_lane(0)
     for k in range(harmonics):
-        for lane in range(lanes):
-            spectrum[k, 0, lane] = spectrum[k, 1, lane] = 0
-        for ring in range(np.uint64(max(0, -apart)), np.uint64(rings - max(0, apart))):
-            a, b = np.float32(probe[ring + apart, k, 0]), np.float32(probe[ring + apart, k, 1])
-            for lane in range(lanes):
-                c, d = np.float32(panel[ring, k, 0, lane]), np.float32(panel[ring, k, 1, lane])
-                spectrum[k, 0, lane] += a * c + b * d
-                spectrum[k, 1, lane] += a * d - b * c
+        real = imaginary = zero, zero, zero
+        for ring in range(rings):
+            at = 2 * ((probe * harmonics + k) * (rings + 2) + ring)
+            c, d = load(panel, 2 * (k * rings + ring)), load(panel, 2 * (k * rings + ring) + 1)
+            a = load_one(probes, at), load_one(probes, at + 2), load_one(probes, at + 4)
+            real, imaginary = _add_multiple(real, c, a), _add_multiple(imaginary, d, a)
+            b = load_one(probes, at + 1), load_one(probes, at + 3), load_one(probes, at + 5)
+            real, imaginary = _add_multiple(real, d, b), _add_multiple(imaginary, zero - c, b)
+        _store_three(spectrum, 2 * k, real)
+        _store_three(spectrum, 2 * k + 1, imaginary)
 
 
-@kernel
-def _raise_to_turns(spectrum: np.ndarray, waves: np.ndarray, weight: np.float32, highest: np.ndarray) -> None:
-    """Raise `highest` (turn, lane) to the weighted inverse transform.
+@helper
+def _transform(
+    spectrum: np.ndarray, harmonics: int, waves: np.ndarray, apart: float, sums: np.ndarray, out: np.ndarray
+) -> None:
+    """The inverse transform at every turn, or `apart` times that of the rings one apart if it is higher.
 
     The cosine and sine sums of the even and of the odd harmonics give four turns at once.
     """
-    harmonics, _, lanes = spectrum.shape
-    sums = np.empty((2, 2, lanes), np.float32)
-    for turn in range(QUARTER + 1):
-        sums[:] = 0
-        for group in range(harmonics // 8):
-            for odd in range(2):
-                for part in range(2):
-                    k0, k1, k2, k3 = _every_other(8 * group + odd)
-                    w0, w1 = waves[turn, k0, part], waves[turn, k1, part]
-                    w2, w3 = waves[turn, k2, part], waves[turn, k3, part]
-                    for lane in range(lanes):
-                        sums[odd, part, lane] += (
-                            w0 * spectrum[k0, part, lane] + w1 * spectrum[k1, part, lane]
-                        ) + (w2 * spectrum[k2, part, lane] + w3 * spectrum[k3, part, lane])
-        for sign, middle in ((np.float32(1), HALF), (np.float32(-1), 0)):
-            ahead, behind = np.uint64(middle + turn), np.uint64(TURNS - middle - turn)
-            for lane in range(lanes):
-                cosines = sums[0, 0, lane] + sign * sums[1, 0, lane]
-                sines = sums[0, 1, lane] + sign * sums[1, 1, lane]
-                highest[ahead, lane] = max(highest[ahead, lane], weight * (cosines - sines))
-            for lane in range(lanes):
-                cosines = sums[0, 0, lane] + sign * sums[1, 0, lane]
-                sines = sums[0, 1, lane] + sign * sums[1, 1, lane]
-                highest[behind, lane] = max(highest[behind, lane], weight * (cosines + sines))
+    zero, weight = every_lane(0), every_lane(apart)
+    for group in range(GROUPS):
+        for kind in range(4):
+            first = second = third = fourth = zero, zero, zero
+            for row in range(kind, 2 * harmonics, 4):
+                terms = load(spectrum, 3 * row), load(spectrum, 3 * row + 1), load(spectrum, 3 * row + 2)
+                at = 4 * (group * waves.shape[1] + row)
+                first = _add_multiple(first, load_one(waves, at), terms)
+                second = _add_multiple(second, load_one(waves, at + 1), terms)
+                third = _add_multiple(third, load_one(waves, at + 2), terms)
+                fourth = _add_multiple(fourth, load_one(waves, at + 3), terms)
+            _store_three(sums, kind, first)
+            _store_three(sums, 4 + kind, second)
+            _store_three(sums, 8 + kind, third)
+            _store_three(sums, 12 + kind, fourth)
+        for turn in range(4 * group, min(4 * group + 4, QUARTER + 1)):
+            at = 12 * (turn % 4)
+            inner, level, outer = _four_turns(sums, at), _four_turns(sums, at + 1), _four_turns(sums, at + 2)
+            store(out, HALF + turn, larger(level[0], weight * larger(inner[0], outer[0])))
+            store(out, HALF - turn, larger(level[1], weight * larger(inner[1], outer[1])))
+            store(out, turn, larger(level[2], weight * larger(inner[2], outer[2])))
+            store(out, TURNS - turn, larger(level[3], weight * larger(inner[3], outer[3])))
+
+
+@helper
+def _four_turns(sums: np.ndarray, at: int) -> tuple[Any, ...]:
+    even_cos, even_sin, odd_cos, odd_sin = (
+        load(sums, at),
+        load(sums, at + 3),
+        load(sums, at + 6),
+        load(sums, at + 9),
+    )
+    cos, sin, far_cos, far_sin = (
+        even_cos + odd_cos,
+        even_sin + odd_sin,
+        even_cos - odd_cos,
+        even_sin - odd_sin,
+    )
+    return cos - sin, cos + sin, far_cos - far_sin, far_cos + far_sin
 
 
 @kernel
-def _every_other(first: int) -> tuple[np.uint64, ...]:
-    """Unsigned, which spares numba its check for negative indices."""
-    return np.uint64(first), np.uint64(first + 2), np.uint64(first + 4), np.uint64(first + 6)
-
-
-@kernel
-def _score(probes: Side, panel: Side, waves: np.ndarray, out: np.ndarray, turns: np.ndarray) -> None:
-    """Every turn into `out` (probe, turn, lane); or, if `turns` has room, the best and its places."""
-    (patterns, covers, scales), (their_patterns, their_covers, their_scales) = probes, panel
-    lanes = len(their_scales)
-    spectrum = np.empty((patterns.shape[2], 2, lanes), np.float32)
-    cover_spectrum = np.empty((covers.shape[2], 2, lanes), np.float32)
-    scores, overlap = np.empty((TURNS + 1, lanes), np.float32), np.empty((TURNS + 1, lanes), np.float32)
-    for probe in range(len(patterns)):
-        scores[:] = -np.inf
-        overlap[:] = 0
-        for apart in range(-1, 2):
-            _cross(patterns[probe], their_patterns, apart, spectrum)
-            _raise_to_turns(spectrum, waves, RING_APART if apart else np.float32(1), scores)
-        _cross(covers[probe], their_covers, np.int64(0), cover_spectrum)
-        _raise_to_turns(cover_spectrum, waves, np.float32(1 / (covers.shape[1] * FULL_COVER**2)), overlap)
-        own = scales[probe]
+def _score(
+    probes: Side, panel: Side, waves: np.ndarray, scratch: Any, column: int, every: bool, out: np.ndarray
+) -> None:
+    """Fill one column of `out` (layer, probe, column) with every turn, or with the best and its places."""
+    spectrum, sums, scores, overlap = scratch
+    count, layer = out.shape[1], out.shape[1] * out.shape[2]
+    zero, one, hole = every_lane(0), every_lane(1), every_lane(np.nan if every else np.inf)
+    whole = every_lane(1 / (panel[1].shape[1] * FULL_COVER**2))
+    for probe in range(count):
+        for side, apart, target in ((0, RING_APART, scores), (1, 0.0, overlap)):
+            ours, theirs = (probes[1], panel[1]) if side else (probes[0], panel[0])
+            _cross(ours, probe, theirs, spectrum)
+            _transform(spectrum, len(theirs), waves, apart, sums, target)
+        scale, at = load_one(probes[2], probe) * load(panel[2], 0), probe * out.shape[2] + column
         for turn in range(TURNS + 1):
-            for lane in range(lanes):
-                shared = overlap[turn, lane]
-                likeness = scores[turn, lane] * (own * their_scales[lane]) / np.sqrt(shared)
-                distance = max(np.float32(1) - likeness, np.float32(0))
-                scores[turn, lane] = distance if shared >= LEAST_OVERLAP else np.float32(np.nan)
-        if len(turns):
-            _keep_best(scores, out[probe, 0], turns[probe, 0], turns[probe, 1])
-        else:
-            for turn in range(TURNS + 1):
-                for lane in range(lanes):
-                    out[probe, turn, lane] = scores[turn, lane]
+            shared = whole * load(overlap, turn)
+            distance = larger(one - load(scores, turn) * scale / root(shared), zero)
+            distance = where_less(shared, every_lane(LEAST_OVERLAP), hole, distance)
+            if every:
+                store(out, turn * layer + at, distance)
+            else:
+                store(scores, turn, distance)
+        if not every:
+            best, first, last = _lowest(scores)
+            store(out, at, where_less(best, hole, best, every_lane(np.nan)))
+            store(out, layer + at, first)
+            store(out, 2 * layer + at, last)
 
 
-@kernel
-def _keep_best(scores: np.ndarray, best: np.ndarray, first: np.ndarray, last: np.ndarray) -> None:
-    best[:], first[:], last[:] = np.nan, HALF, HALF
+@helper
+def _lowest(scores: np.ndarray) -> Three:
+    best, first, last = every_lane(np.inf), every_lane(HALF), every_lane(HALF)
     for size in range(HALF + 1):
-        down, up = np.uint64(HALF - size), np.uint64(HALF + size)
-        for lane in range(len(best)):
-            lowest = np.fmin(scores[down, lane], scores[up, lane])
-            if lowest < best[lane] or np.isnan(best[lane]):
-                best[lane] = lowest
-                first[lane] = down if scores[down, lane] == lowest else up
-                last[lane] = up if scores[up, lane] == lowest else down
+        down, up = load(scores, HALF - size), load(scores, HALF + size)
+        below, above = every_lane(HALF - size), every_lane(HALF + size)
+        lowest = where_less(down, up, down, up)
+        first = where_less(lowest, best, where_less(up, down, above, below), first)
+        last = where_less(lowest, best, where_less(down, up, below, above), last)
+        best = where_less(lowest, best, lowest, best)
+    return best, first, last
 
 
-def _run(probes: Side, references: Side, out: np.ndarray, turns: np.ndarray) -> None:
-    """Fill `out` and `turns`, each (something, probe, reference), a panel of references at a time."""
-    angles = np.outer(np.arange(QUARTER + 1), np.arange(probes[0].shape[2])) * (2 * np.pi / TURNS)
-    waves = np.stack([np.cos(angles), np.sin(angles)], axis=2).astype(np.float32)
-    probes = tuple(np.array(array, order="C") for array in probes)  # type: ignore[assignment]
-    count = out.shape[1]
-    for left in range(0, out.shape[2], LANES):
-        panel = tuple(np.moveaxis(array[left : left + LANES], 0, -1).copy() for array in references)
-        scores = np.empty((count, len(out), len(panel[2])), np.float32)
-        places = np.empty((count if len(turns) else 0, len(turns), len(panel[2])), np.int16)
-        _score(probes, panel, waves, scores, places)
-        out[..., left : left + LANES] = scores.swapaxes(0, 1)
-        if len(turns):
-            turns[..., left : left + LANES] = places.swapaxes(0, 1)
+def _run(probes: Side, references: Side, every: bool) -> np.ndarray:
+    harmonics, count = probes[0].shape[2], len(references[0])
+    angles = np.arange(4 * GROUPS).reshape(-1, 1, 4) * np.arange(harmonics)[:, None] * (2 * np.pi / TURNS)
+    waves = np.stack([np.cos(angles), np.sin(angles)], axis=2, dtype=np.float32).reshape(GROUPS, -1, 4)
+    # Harmonic before ring; and for a probe, a ring of zeros at either end.
+    maps = (np.pad(array.swapaxes(1, 2), ((0, 0), (0, 0), (1, 1), (0, 0))) for array in probes[:2])
+    ours = tuple(np.array(array, np.float32, order="C") for array in (*maps, probes[2]))
+    theirs = (*(array.swapaxes(1, 2) for array in references[:2]), references[2])
+    panel = tuple(registers(*array.shape[1:]) for array in theirs)
+    scratch = registers(6 * harmonics), registers(48), registers(TURNS + 1), registers(TURNS + 1)
+    out = registers(TURNS + 1 if every else 3, len(probes[0]), -(-count // FLOAT_LANES))
+    for column, left in enumerate(range(0, count, FLOAT_LANES)):
+        for lanes, array in zip(panel, theirs, strict=True):
+            np.moveaxis(lanes, -1, 0)[: count - left] = array[left : left + FLOAT_LANES]
+        _score(ours, panel, waves, scratch, column, every, out)
+    return out.reshape(*out.shape[:2], out.shape[2] * FLOAT_LANES)[..., :count]
 
 
 def every_turn(probes: Side, references: Side) -> np.ndarray:
     """Distances as float32 (turn, probe, reference), with the probe turned by -180 to 180 degrees."""
-    out = np.empty((TURNS + 1, len(probes[0]), len(references[0])), np.float32)
-    _run(probes, references, out, np.empty((0, 0, 0), np.int16))
-    return out
+    return _run(probes, references, every=True)
 
 
 def best_of_turns(probes: Side, references: Side) -> Best:
     """The minimum of `every_turn`, without holding them all."""
-    out = np.empty((1, len(probes[0]), len(references[0])), np.float32)
-    turns = np.empty((2, *out.shape[1:]), np.int16)
-    _run(probes, references, out, turns)
-    return Best(out[0], turns[0], turns[1])
+    best, first, last = _run(probes, references, every=False)
+    return Best(best.copy(), first.astype(np.int16), last.astype(np.int16))

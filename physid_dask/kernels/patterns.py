@@ -6,7 +6,7 @@ runs along a row without branches, and so is vectorised.
 
 import numpy as np
 
-from physid_dask.kernels.target import kernel
+from physid_dask.kernels.target import helper, kernel
 
 CODES = 256
 
@@ -84,7 +84,7 @@ def _fill_patterns(
                 row[x] = corners[x] >> 8 | sides
 
 
-@kernel
+@helper
 def _blend(row: np.ndarray, share: np.ndarray, out: np.ndarray) -> None:
     for x in range(len(out)):
         out[x] = (1 - share[x]) * row[x] + share[x] * row[x + 1]

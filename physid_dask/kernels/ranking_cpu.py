@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from physid_dask.kernels.target import kernel
+from physid_dask.kernels.target import helper, kernel
 from physid_dask.kernels.transposing import transposed
 
 SPAN = 32
 """Scores tested at once. Few of them matter to a probe, so most spans end with that test."""
 
 
-@kernel
+@helper
 def _offer(
     score: float,
     reference: int,

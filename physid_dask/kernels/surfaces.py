@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from physid_dask.kernels.target import kernel
+from physid_dask.kernels.target import helper, kernel
 
 Grid = tuple[float, float, float]
 _KEPT = 8
@@ -104,7 +104,7 @@ def plane_depths(moments: np.ndarray, grid: Grid, depth: np.ndarray) -> None:
             depth[i, j] = z + (across * (xz * yy - yz * xy) + up * (yz * xx - xz * xy)) / (xx * yy - xy * xy)
 
 
-@kernel
+@helper
 def _surface_at(depth: np.ndarray, grid: Grid, x: float, y: float) -> tuple[float, float, float]:
     """Bilinear z and its slopes along x and y; NaN outside."""
     column, row = (x - grid[0]) / grid[2], (y - grid[1]) / grid[2]

@@ -1,10 +1,15 @@
 """The processor that numba compiles for, and how kernels are compiled."""
 
+import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core.registry import cpu_target
+from numba.extending import register_jitable
+
+from physid_dask.digest import digest
 
 _triple, _, _features = cpu_target.target_context.codegen().magic_tuple()
 _enabled = {feature[1:] for feature in _features.split(",") if feature.startswith("+")}
@@ -16,6 +21,8 @@ else:
 
 VECTOR_BYTES = {"avx512bw": 64, "avx2": 32}.get(INSTRUCTIONS, 16)
 REGISTERS = 32 if INSTRUCTIONS in ("avx512bw", "neon") else 16
+OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+"""Serial and without the GIL, since Dask supplies the threads."""
 
 
 def load_compiler() -> None:
@@ -24,8 +31,20 @@ def load_compiler() -> None:
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile serially and without the GIL, since Dask supplies the threads."""
+    """Compile when first called, and keep the result on disk.
+
+    Copy arrays with a loop: assigning one to a slice adds two seconds, for the text of its error message.
+    """
+    # numba notices edits only in the function's own file, but names its cache after the function.
+    homes = {str(getattr(value, "__module__", "")) for value in function.__globals__.values()}
+    helpers = sorted(str(sys.modules[home].__file__) for home in homes if home.startswith(__package__))
+    function.__qualname__ += f"_{digest(*(Path(file).read_bytes() for file in helpers))[:8]}"
     try:
-        return numba.njit(function, nogil=True, error_model="numpy", cache=True)
+        return numba.njit(function, cache=True, **OPTIONS)
     except RuntimeError:  # a read-only install and home leave nowhere to cache
-        return numba.njit(function, nogil=True, error_model="numpy")
+        return numba.njit(function, **OPTIONS)
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """A function for kernels to call. It needs no entry from Python, and so compiles much sooner."""
+    return register_jitable(**OPTIONS)(function)

@@ -6,8 +6,10 @@ import sys
 import numpy as np
 import pytest
 
-from physid_dask.kernels import matching
-from physid_dask.kernels.matching import COEFFICIENTS, NO_KEY, SEEDS, STRONG, SUBPIXELS, match
+from physid_dask.kernels.matching import COEFFICIENTS, NO_KEY, STRONG, SUBPIXELS, match
+from physid_dask.kernels.matching import seeds as seeding
+from physid_dask.kernels.matching.points import ARRAYS, filed
+from physid_dask.kernels.matching.seeds import SEEDS, find_seeds
 
 KEYPOINTS = 600
 
@@ -35,7 +37,7 @@ VIEWS = [view(0, 0, 0, 0), view(0, 40, 1, 1), view(0, -115, 3, 2), view(1, 0, 0,
 
 
 def block(*indices):
-    return {name: np.stack([VIEWS[index][0][name] for index in indices]) for name in matching.ARRAYS}
+    return {name: np.stack([VIEWS[index][0][name] for index in indices]) for name in ARRAYS}
 
 
 def plain_seeds(first, second):
@@ -47,21 +49,20 @@ def plain_seeds(first, second):
         ((mine > 0)[:, None] != (theirs > 0)).reshape(KEYPOINTS, KEYPOINTS, 2, 64).any(axis=2).sum(axis=2)
     )
     likeness = mine @ theirs.T / (mine[0] @ mine[0])
-    kept = shared & (differ <= matching.MOST_DIFFERENT_SIGNS) & (likeness >= matching.LEAST_LIKENESS)
+    kept = shared & (differ <= seeding.MOST_DIFFERENT_SIGNS) & (likeness >= seeding.LEAST_LIKENESS)
     a, b = np.nonzero(kept[: one["found"], : other["found"]])
     here, there = (
         pose[:, :2] @ (1, 1j) / SUBPIXELS * np.exp(-1j * np.radians(pose[:, 2], dtype=float))
         for pose in (one["pose"][a], other["pose"][b])
     )
-    centred = (matching.CENTRED - np.abs(here - there) ** 2 / (2 * matching.CENTRE_ERROR**2)).clip(0)
-    evidence = matching.PER_LIKENESS * (likeness[a, b] - matching.LEAST_LIKENESS) + centred
+    centred = (seeding.CENTRED - np.abs(here - there) ** 2 / (2 * seeding.CENTRE_ERROR**2)).clip(0)
+    evidence = seeding.PER_LIKENESS * (likeness[a, b] - seeding.LEAST_LIKENESS) + centred
     return np.sort([*evidence, *np.zeros(SEEDS)])[::-1][:SEEDS]
 
 
 def test_seeds_are_those_of_a_plain_search():
     probes, references = (0, 3), (1, 2, 4)
-    seeds = np.zeros((6, SEEDS), np.int64)
-    matching._find_seeds(matching._block(block(*probes)), matching._block(block(*references)), seeds, False)
+    seeds = find_seeds(filed(block(*probes)), filed(block(*references)), False).reshape(-1, SEEDS)
     expected = np.array([plain_seeds(probe, reference) for probe in probes for reference in references])
     assert 2 * SEEDS < np.count_nonzero(expected) < expected.size
     assert (seeds >> 32) / 256 == pytest.approx(expected, abs=0.005)

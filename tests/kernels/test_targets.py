@@ -36,10 +36,9 @@ def test_narrower_instruction_sets(target, cpu, features):
         python("-c", "from physid_dask.kernels.target import *; print(INSTRUCTIONS)", **chosen)
         == f"{target}\n"
     )
-    tests = Path(__file__).with_name("test_kernels.py")
-    assert " passed" in python(
-        "-m", "pytest", "-q", tests, "-k", "cpu and (hamming or vector or masked)", **chosen
-    )
+    tests = [Path(__file__).with_name(f"test_{name}.py") for name in ("kernels", "harmonics")]
+    wanted = "test_harmonics or cpu and (hamming or vector or masked)"
+    assert " passed" in python("-m", "pytest", "-q", *tests, "-k", wanted, **chosen)
 
 
 def test_an_install_with_nowhere_to_cache():
@@ -50,3 +49,20 @@ def test_an_install_with_nowhere_to_cache():
         "print(l1(np.zeros((1, 3)), np.ones((1, 3))).item())"
     )
     assert python("-c", code, PYTHONPATH=str(Path(physid_dask.__file__).parents[1])) == "3.0\n"
+
+
+def test_a_cached_kernel_follows_a_helper_in_another_file(tmp_path):
+    (tmp_path / "outer.py").write_text(
+        "import physid_dask.kernels as kernels\n"
+        f"kernels.__path__.append({str(tmp_path)!r})\n"
+        "from physid_dask.kernels.inner import answer\n"
+        "from physid_dask.kernels.target import kernel\n"
+        "@kernel\ndef ask(): return answer()\n"
+        "print(ask(), len(ask.stats.cache_hits))"
+    )
+    seen = []
+    for answer in (1, 1, 22):
+        helper = f"from physid_dask.kernels.target import helper\n@helper\ndef answer(): return {answer}"
+        (tmp_path / "inner.py").write_text(helper)
+        seen.append(python("-c", "import outer", PYTHONPATH=os.pathsep.join([str(tmp_path), *sys.path])))
+    assert seen == ["1 0\n", "1 1\n", "22 0\n"]

@@ -40,7 +40,7 @@ def absolute_sums(probes: Array, references: Array) -> Array:
     return totals
 
 
-def square_sums(probes: Array, references: Array) -> Array:
+def square_sums(probes: Array, references: Array, root: bool = False) -> Array:
     """|p|^2 + |r|^2 - 2 p.r in float64, where near neighbours keep the digits that tell them apart."""
     left, right = probes.astype(np.float64), references.astype(np.float64)
     sums = cupy.empty((len(probes), len(references)), np.float32)
@@ -56,7 +56,7 @@ def square_sums(probes: Array, references: Array) -> Array:
         np.int64(sums.size),
         sums,
     )
-    return sums
+    return cupy.sqrt(sums) if root else sums
 
 
 def _span(tiles: int, units: int) -> int:
