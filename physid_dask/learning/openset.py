@@ -25,12 +25,16 @@ GATE = "gate_"
 """Starts the names of a W-SVM's one-class machine."""
 LEAST_INCLUSION = 0.001
 """A W-SVM accepts nothing that is less likely than this to be the target's."""
+USUAL_SHARE, REACH = 0.9, 1.75
+"""Nor anything whose squared distance to the nearest genuine sample is REACH times that within which this
+share of genuine samples find one of another group. A forgery is nearer than any product that was trained
+against, so the machines alone would put it on the target's side."""
 
 
 class Trained(NamedTuple):
     model: Model
     held_out: np.ndarray
-    """The samples that the inner loop validated on, some of them twice."""
+    """The unaltered samples that the inner loop validated on, some of them twice."""
     probabilities: np.ndarray
     """What machines that had not seen them gave to those."""
 
@@ -42,19 +46,21 @@ def fit_target(
     groups: np.ndarray,
     classifier: Classifier = "rbf",
     *,
+    unaltered: np.ndarray | bool = True,
     standardise: bool = False,
     jaccard: bool = False,
 ) -> Trained:
     """Scale, search, fit and calibrate. `products` and `groups` are numbers, one for each sample.
 
     Samples of one group stay in the same inner fold. The genuine ones need two groups, and so do the rest.
+    Samples that are not `unaltered` also count for the threshold, which leaves room for such changes.
     """
     scaling = fit_scaling(features, standardise, jaccard and classifier != "linear")
     samples, folds = scaled(scaling, features), open_set_folds(genuine, products, groups)
     grid = GRIDS["rbf" if classifier == "w-svm" else classifier]
     pairs = pairwise(samples, samples, grid.is_linear, "jaccard" in scaling)
     held_out = np.concatenate([fold.test for fold in folds])
-    truth = genuine[held_out]
+    truth, unaltered = genuine[held_out], np.broadcast_to(unaltered, len(genuine))
     machine, scores = _fit_machine(samples, pairs, genuine, folds, grid)
     model, gate_scores = scaling | machine, None
     if classifier == "w-svm":
@@ -69,7 +75,14 @@ def fit_target(
     model["threshold"] = np.maximum(
         boundary, LEAST_INCLUSION if "tails" in model else np.finfo(np.float32).tiny
     )
-    return Trained(model, held_out, _calibrated(model, scores, gate_scores))
+    chances = _calibrated(model, scores, gate_scores)
+    if classifier == "w-svm":
+        known = genuine & unaltered
+        nearest = pairs[:, known].min(axis=1, where=groups[:, None] != groups[known], initial=np.inf)
+        usual = np.quantile(nearest[known], USUAL_SHARE, method="higher", keepdims=True)
+        model |= {"genuine": samples[known], "reach": REACH * usual}
+        chances[nearest[held_out] > model["reach"]] = 0
+    return Trained(model, held_out[unaltered[held_out]], chances[unaltered[held_out]])
 
 
 def probability(model: Mapping[str, np.ndarray], features: np.ndarray) -> np.ndarray:
@@ -79,7 +92,11 @@ def probability(model: Mapping[str, np.ndarray], features: np.ndarray) -> np.nda
         return _evidence(decide(machine, features), "nu" in machine)
 
     gate = {name.removeprefix(GATE): array for name, array in model.items() if name.startswith(GATE)}
-    return _calibrated(model, scores_of(model), scores_of({**model, **gate}) if gate else None)
+    chances = _calibrated(model, scores_of(model), scores_of({**model, **gate}) if gate else None)
+    if "reach" in model:
+        distances = pairwise(scaled(model, features), model["genuine"], False, "jaccard" in model)
+        chances[distances.min(axis=1) > model["reach"]] = 0
+    return chances
 
 
 def _evidence(decisions: np.ndarray, one_class: bool) -> np.ndarray:

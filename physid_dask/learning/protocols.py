@@ -16,7 +16,6 @@ ROLES = ("unused", "train", "test", "test_unknown", "even_patches_train", "odd_p
 UNUSED, TRAIN, TEST, UNKNOWN, EVEN_TRAIN, ODD_TRAIN = range(len(ROLES))
 EVERY_CLASS = -1
 FEWEST_PRODUCTS, FEWEST_PACKAGES = 3, 3
-PHOTOS_TO_KEEP_WHOLE = 4
 MOST_CELLS = 200_000_000
 
 
@@ -233,10 +232,10 @@ def _package_folds(photos: Photos, own: np.ndarray, trainable: np.ndarray) -> It
 
 
 def _class_folds(photos: Photos, own: np.ndarray, trainable: np.ndarray) -> Iterator[np.ndarray]:
-    """Halve each product by its photos, which then share no pixel, or if those are few by its patches."""
+    """Halve each product by its photos, which then share no pixel, or if it has one by its patches."""
     shared = np.flatnonzero(trainable & photos.testable)
     cell = (photos.classes.numbers * len(photos.modalities.names) + photos.modalities.numbers)[shared]
-    whole = np.bincount(cell)[cell] >= PHOTOS_TO_KEEP_WHOLE
+    whole = np.bincount(cell)[cell] > 1
     for fold in range(2 if len(shared) else 1):
         roles, half = np.where(trainable, TRAIN, TEST * photos.testable), (places_within(cell) + fold) % 2
         roles[shared] = np.where(whole, TRAIN, EVEN_TRAIN) + half

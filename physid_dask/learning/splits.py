@@ -29,12 +29,16 @@ def deal(classes: np.ndarray, groups: np.ndarray, folds: int) -> np.ndarray:
 
 
 def finest_needed(classes: np.ndarray, *levels: np.ndarray) -> np.ndarray:
-    """For each class, the first of these ever finer groupings that gives it two groups."""
-    groups = np.zeros(len(classes), np.int64)
-    for label in np.unique(classes):
-        own = classes == label
-        depth = next((at for at, level in enumerate(levels) if len(np.unique(level[own])) > 1), 0)
-        groups[own] = numbers_of(levels[depth])[own] * len(levels) + depth
+    """The first of these ever finer groupings, so long as two classes have two groups to hold out.
+
+    Until they do, the classes that have a single group take the next one.
+    """
+    groups = numbers_of(levels[0])
+    for level in levels[1:]:
+        labels, counts = np.unique(np.unique([classes, groups], axis=1)[0], return_counts=True)
+        if (counts > 1).sum() > 1:
+            break
+        groups = np.where(np.isin(classes, labels[counts > 1]), groups, groups.max() + 1 + numbers_of(level))
     return groups
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from physid_dask.learning.multiclass import fit_classes
 from physid_dask.learning.openset import Classifier, Trained, fit_target
-from physid_dask.learning.splits import finest_needed, thin
+from physid_dask.learning.splits import finest_needed, places_within, thin
 from physid_dask.learning.svm import Model
 
 Arrays = Mapping[str, np.ndarray]
@@ -50,10 +50,6 @@ class Examples(NamedTuple):
     def spread(self, most: int, among: np.ndarray) -> np.ndarray:
         return among[thin(most, self.classes[among], self.packages[among], self.photos[among])]
 
-    def groups(self, patches: np.ndarray) -> np.ndarray:
-        """What the inner loop keeps together: packages, or photos or patches where a class has only one."""
-        return finest_needed(self.classes[patches], self.packages[patches], self.photos[patches], patches)
-
 
 def train_target(
     feature: Encoder,
@@ -70,26 +66,28 @@ def train_target(
     """
     learnt = learn_encoder(feature, examples) if learnt is None else learnt
     most = _affordable(feature, examples, learnt, most)
-    own = examples.spread(most // 2, np.flatnonzero(examples.classes == target))
-    others = examples.spread(
-        min(max(len(own), FEWEST_OTHERS), most // 2), np.flatnonzero(examples.classes != target)
-    )
-    vectors, patches = _vectors(feature, learnt, examples, np.union1d(own, others))
-    classes, groups, trained = examples.classes[patches], examples.groups(patches), {}
+    own, others = (np.flatnonzero((examples.classes == target) == side) for side in (True, False))
+    chosen = map(examples.spread, shares_of(len(own), len(others), most), (own, others))
+    vectors, patches = _vectors(feature, learnt, examples, np.union1d(*chosen))
+    classes, trained = examples.classes[patches], {}
+    levels = [examples.packages[patches], examples.photos[patches], patches]
+    if np.ptp(levels[0][classes == target]) == 0:
+        del levels[0]  # no new package of the target can be rehearsed, so only seen ones are asked about
+    groups, unaltered = finest_needed(classes == target, *levels), places_within(patches) == 0
     for classifier in classifiers:
         # With no negatives to hold it in, a one-class machine would spread over all that lies between views.
-        step = 1 + feature.views if classifier == "one-class" else 1
+        rows = slice(None, None, 1 + feature.views if classifier == "one-class" else 1)
         model, held_out, chances = fit_target(
-            vectors[::step],
-            classes[::step] == target,
-            classes[::step],
-            groups[::step],
+            vectors[rows],
+            classes[rows] == target,
+            classes[rows],
+            groups[rows],
             classifier,
+            unaltered=unaltered[rows],
             standardise=feature.standardise,
             jaccard=feature.distance == "jaccard",
         )
-        unaltered = step * held_out % (1 + feature.views) == 0
-        trained[classifier] = Trained(model, patches[step * held_out[unaltered]], chances[unaltered])
+        trained[classifier] = Trained(model, patches[rows][held_out], chances)
     return learnt, trained
 
 
@@ -105,10 +103,10 @@ def train_classes(
     chosen = examples.spread(max(most, len(np.unique(examples.classes))), np.arange(len(examples.classes)))
     vectors, patches = _vectors(feature, learnt, examples, chosen)
     classes, labels = np.unique(examples.classes[patches], return_inverse=True)
+    groups = finest_needed(labels, examples.packages[patches], examples.photos[patches], patches)
     scaling = {"standardise": feature.standardise, "jaccard": feature.distance == "jaccard"}
     return learnt, {
-        kernel: fit_classes(vectors, labels, examples.groups(patches), kernel=kernel, **scaling)
-        | {"classes": classes}
+        kernel: fit_classes(vectors, labels, groups, kernel=kernel, **scaling) | {"classes": classes}
         for kernel in kernels
     }
 
@@ -120,10 +118,18 @@ def learn_encoder(feature: Encoder, examples: Examples) -> Model:
     return feature.learn(examples.read(examples.spread(feature.learning_patches, every)))
 
 
+def shares_of(own: int, others: int, most: int) -> tuple[int, int]:
+    """How many of the target's patches, and of the others', are trained on."""
+    return min(own, most // 2), min(others, max(own, FEWEST_OTHERS), most // 2)
+
+
+def affordable_patches(feature: Encoder, vector_bytes: int, most: int) -> int:
+    """The most whose vectors fit in memory."""
+    return max(4, min(most, min(MOST_VECTORS, MOST_VECTOR_BYTES // vector_bytes) // (1 + feature.views)))
+
+
 def _affordable(feature: Encoder, examples: Examples, learnt: Arrays, most: int) -> int:
-    """The most patches whose vectors fit in memory."""
-    size = feature.encode(examples.read(np.arange(1)), learnt).nbytes
-    return max(4, min(most, min(MOST_VECTORS, MOST_VECTOR_BYTES // size) // (1 + feature.views)))
+    return affordable_patches(feature, feature.encode(examples.read(np.arange(1)), learnt).nbytes, most)
 
 
 def _vectors(

@@ -76,7 +76,8 @@ def test_selections_with_nothing_in_common_give_one_training_set(protocol):
     assert np.array_equal(split.roles > TRAIN, photos.testable)
 
 
-def test_class_halves_few_photos_by_their_patches():
+def test_class_parts_a_photo_only_if_its_product_has_no_other():
+    assert make_splits(table(4, 1, photos=2), "class", [0], 6)[0][0].roles[:2].tolist() == [TRAIN, TEST]
     first, second = (split.roles[:1].repeat(6) for split in make_splits(table(4, 1), "class", [0], 6)[0])
     assert sides(first, np.arange(6))[0].tolist() == [True, False] * 3
     assert sides(second, np.arange(6))[0].tolist() == [False, True] * 3

@@ -12,7 +12,7 @@ from physid_dask.learning.calibration import best_threshold, fit_low_tail
 from physid_dask.learning.multiclass import class_scores, fit_classes
 from physid_dask.learning.openset import fit_target, probability
 from physid_dask.learning.search import Grid, search
-from physid_dask.learning.splits import grouped_folds, open_set_folds, thin
+from physid_dask.learning.splits import finest_needed, grouped_folds, open_set_folds, thin
 from physid_dask.learning.svm import LINEAR, fit_scaling, gram_of, pairwise, scaled, solve, solve_one_class
 
 
@@ -89,6 +89,23 @@ def test_a_target_is_told_from_unseen_products_after_saving(classifier):
     assert f1_score(products == 0, chances >= model["threshold"]) > 0.9
 
 
+def test_a_w_svm_rejects_a_copy_that_differs_where_no_other_product_does():
+    def samples(classes, seed, offset=0.0):
+        features, products = blobs(classes, 40, 0.4, seed)
+        return np.c_[features, np.full(len(features), offset)], products
+
+    features, products = samples(7, 0)
+    model = fit_target(features, products == 0, products, np.arange(280) // 10, "w-svm").model
+    distances = cdist(model["genuine"], model["genuine"], "sqeuclidean")
+    distances[np.kron(np.eye(4), np.ones((10, 10))) > 0] = np.inf
+    assert model["reach"] == pytest.approx(1.75 * np.sort(distances.min(axis=1))[36], rel=1e-4)
+    genuine, forged = samples(1, 1)[0], samples(1, 1, offset=0.45)[0]
+    assert (probability(model, genuine) >= model["threshold"]).mean() > 0.9
+    assert not probability(model, forged).any()
+    del model["reach"], model["genuine"]  # as the models of earlier releases are
+    assert (probability(model, forged) >= model["threshold"]).mean() > 0.5
+
+
 def test_threshold_is_the_best_of_all_cuts():
     for seed in range(20):
         random = np.random.default_rng(seed)
@@ -112,6 +129,20 @@ def test_inner_folds_part_no_group_and_hold_out_whole_products():
         assert not set(groups[fold.train]) & set(groups[fold.test])
         assert len(set(products[fold.train])) == 4
         assert (products[fold.train] == 2).sum() == (products[fold.test] == 2).sum() == 6
+
+
+@pytest.mark.parametrize(
+    ("packages", "photos", "groups"),
+    [
+        ([0, 1, 2, 3, 4, 4], [0, 1, 2, 3, 4, 5], [2, 2, 1]),
+        ([0, 1, 2, 2, 3, 3], [0, 1, 2, 3, 4, 4], [2, 2, 1]),
+        ([0, 0, 1, 1, 2, 2], [0, 0, 1, 1, 2, 2], [2, 2, 2]),
+    ],
+)
+def test_a_package_is_parted_only_while_there_is_nothing_else_to_validate_on(packages, photos, groups):
+    found = finest_needed(np.arange(6) // 2, np.array(packages), np.array(photos), np.arange(6))
+    assert [len(set(own)) for own in found.reshape(3, 2)] == groups
+    assert len(set(found)) == sum(groups)
 
 
 def test_thinning_is_even_over_classes_and_their_groups():

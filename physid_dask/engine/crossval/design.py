@@ -11,15 +11,16 @@ from physid_dask.engine.gallery import Selection, text_bytes
 from physid_dask.engine.inputs import identical_samples
 from physid_dask.errors import InputError, equalities, some_of
 from physid_dask.learning.openset import Classifier
-from physid_dask.learning.protocols import OPEN_SET, UNUSED, Column, Photos, Protocol, make_splits
+from physid_dask.learning.protocols import EVEN_TRAIN, OPEN_SET, UNUSED, Column, Photos, Protocol, make_splits
 from physid_dask.methods.texture.base import TextureFeature
 from physid_dask.samples.manifest import Manifest
 from physid_dask.samples.table import TEXT
 
-VERSION = 1
+VERSION = 2
 """Raise it whenever the folds' results change."""
 ALL = "all"
 """The one modality or sensor of a manifest without that column."""
+COPIES_NOTICE = "Of identical photos only one is used: "
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,11 @@ class Design:
         self.notices += notices
         self.roles = np.array([split.roles for split in self.splits])
         self.used = (self.roles != UNUSED).any(axis=0)
+        if halved := self.photos.ids[(self.roles == EVEN_TRAIN).any(axis=0)].tolist():
+            self.notices.append(
+                "These photos are their product's only one, so half of their patches train and half test, "
+                f"which flatters the rates: {some_of(halved, 3)}"
+            )
         if unused := self.photos.ids[~self.used].tolist():
             self.notices.append(
                 f"{len(unused):,} of {len(manifest):,} photos are in no fold: {some_of(unused, 3)}"
@@ -120,12 +126,10 @@ class Design:
         # Copies of a file could fall on both sides. One that may train is kept before one that may not.
         order = self.rows[np.argsort(~trainable[self.rows], kind="stable")]
         order = order[(wanted & (labels != ""))[order]]
-        files = np.char.add(contents[order], modalities[order].astype("S"))
-        kept = np.isin(np.arange(len(manifest)), order[np.unique(files, return_index=True)[1]])
-        self.duplicates = identical_samples([manifest.ids[row] for row in order], files)
+        distinct, self.duplicates = without_copies(manifest, order, contents, modalities[order])
+        kept = np.isin(np.arange(len(manifest)), distinct)
         if self.duplicates:
-            groups = equalities(self.duplicates)
-            self.notices.append(f"Of identical photos only one is used: {groups}")
+            self.notices.append(COPIES_NOTICE + (groups := equalities(self.duplicates)))
             if not (testable & kept).any():
                 raise InputError(f"every photo to test is a copy of one to train on: {groups}")
         return trainable & kept, testable & kept
@@ -142,6 +146,15 @@ class Design:
             self._contents,
             *(one.numbers for one in (photos.classes, photos.packages, photos.modalities, photos.sensors)),
         )
+
+
+def without_copies(
+    manifest: Manifest, rows: np.ndarray, contents: np.ndarray, modalities: np.ndarray
+) -> tuple[np.ndarray, list[list[str]]]:
+    """The first of `rows` with each file in each of their `modalities`, and the groups of identical ids."""
+    files = np.char.add(contents[rows], modalities.astype("S"))
+    first = np.unique(files, return_index=True)[1]
+    return rows[first], identical_samples([manifest.ids[row] for row in rows], files)
 
 
 def filled(manifest: Manifest, name: str) -> np.ndarray:
