@@ -77,7 +77,7 @@ def _product(repository: Repository, typed: str | None, photo: Path | None) -> t
     codes = [] if typed is None else [canonical_code(str(typed).strip())]
     if photo is not None:
         try:
-            codes.append(read_product_code(files.read(_existing(photo))))
+            codes.append(read_product_code(files.read(files.existing_file(photo))))
         except SampleError as error:
             raise InputError(f"{photo}: {error}") from error
     if not codes:
@@ -98,13 +98,7 @@ def _samples(photos: Mapping[str, Path] | Path, modalities: list[str], product: 
             f"{product} needs one photo of each of {', '.join(modalities)}, "
             f"but got {', '.join(named) if isinstance(photos, Mapping) else 'one with no modality'}"
         )
-    return {modality.upper(): Sample(_existing(path)) for modality, path in named.items()}
-
-
-def _existing(path: Path) -> str:
-    if not files.is_file(resolved := files.resolve(path)):
-        raise InputError(f"{path} is not a file")
-    return resolved
+    return {modality.upper(): Sample(files.existing_file(path)) for modality, path in named.items()}
 
 
 def _feature(stored: Feature, own: Mapping[str, type[TextureFeature]]) -> TextureFeature:

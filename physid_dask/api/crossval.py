@@ -61,7 +61,6 @@ def crossval(
     job = load_settings(CrossvalJob, source, settings)
     root, profile = files.resolve(job.out), profile_of(job, client)
     experiment = _looked_up(job, root)
-    profile.check_s3_endpoint(experiment.manifest.paths or ())
     report, finish = reporter(job, root)
     with closing(TerminalProgress() if progress else Progress()) as shown:
         record, computed = run_experiment(experiment, profile, client, shown, finish)
@@ -72,6 +71,18 @@ def crossval(
         *(root, report, experiment.name, experiment.protocol, first["accuracy"], first["f_measure"]),
         *(methods, stored.summary["fusion"], computed, stored.duplicates),
     )
+
+
+def estimate_crossval(
+    source: str | os.PathLike[str] | None = None, /, *, progress: bool = True, **settings: Any
+) -> dict[str, Any]:
+    """The folds, disk, memory and time that `crossval` would need. It times a few photos on this machine."""
+    from physid_dask.engine.crossval.estimate import estimate_experiment
+
+    job = load_settings(CrossvalJob, source, settings)
+    profile, experiment = profile_of(job, None), _looked_up(job, files.resolve(job.out))
+    with closing(TerminalProgress() if progress else Progress()) as shown:
+        return estimate_experiment(experiment, profile, shown)
 
 
 def _looked_up(job: CrossvalJob, root: str) -> Experiment:

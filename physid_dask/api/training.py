@@ -9,12 +9,13 @@ import numpy as np
 
 from physid_dask import files
 from physid_dask.api.folders import SCRATCH, read_index, working_in
-from physid_dask.engine.crossval.design import filled, package_names
+from physid_dask.engine.crossval.design import COPIES_NOTICE, filled, package_names, without_copies
 from physid_dask.engine.gallery import Selection
+from physid_dask.engine.inputs import Inputs
 from physid_dask.engine.profile import checked_profile
 from physid_dask.engine.templates import template_key
 from physid_dask.engine.training import Stock, train_products
-from physid_dask.errors import InputError, some_of
+from physid_dask.errors import InputError, equalities, some_of
 from physid_dask.job import merged_selection
 from physid_dask.learning.openset import Classifier
 from physid_dask.learning.protocols import FEWEST_PRODUCTS, Column
@@ -48,19 +49,22 @@ def train(
         raise InputError(f"unknown classifier {classifier!r}; there are {', '.join(get_args(Classifier))}")
     folder, chosen = files.resolve(out), make_features(features, options or {})
     profile = checked_profile(os.fspath(cluster), client, (out, data, *(options or {}).values()))
-    stock = _stock(read_manifest(data).with_one_spelling(), merged_selection(train))
-    profile.check_s3_endpoint(stock.manifest.paths or ())
-    codes = _codes(stock, _targets(stock))
-    if read_index(folder, INDEX):
-        names = {stock.products.names[target] for target in codes}
-        if lost := sorted(set(read_repository(folder).products) - names):
-            raise InputError(
-                f"{folder} holds models of {some_of(lost)}, which this job would delete; choose another --out"
-            )
+    manifest, selection = read_manifest(data).with_one_spelling(), merged_selection(train)
+    rows = np.flatnonzero(manifest.select(selection, "--train")) if selection else np.arange(len(manifest))
+    stock = _stock(manifest, rows)
+    codes = _products_to_model(stock, folder)
     with working_in(folder, INDEX, profile, client, progress, chosen) as runner:
+        inputs = Inputs(manifest)
+        contents = inputs.source_for(chosen[0]).keys(runner)[1]
+        # A copy would validate the machine that was trained on it.
+        rows, copies = without_copies(manifest, stock.rows, contents, stock.modalities.numbers)
+        if copies:
+            runner.progress.note(COPIES_NOTICE + equalities(copies))
+            stock = _stock(manifest, rows)
+            codes = _products_to_model(stock, folder)
         files.make_folder(f"{folder}/{ARRAYS}")
         products = train_products(
-            folder, stock, codes, chosen, classifier, Workspace(f"{folder}/{SCRATCH}"), runner
+            folder, stock, inputs, codes, chosen, classifier, Workspace(f"{folder}/{SCRATCH}"), runner
         )
         described = {
             one.label: Feature(
@@ -83,10 +87,9 @@ def train(
     }
 
 
-def _stock(manifest: Manifest, selection: Selection) -> Stock:
+def _stock(manifest: Manifest, rows: np.ndarray) -> Stock:
     ids, subjects = manifest.column("id"), manifest.column("subject")
     modalities, instances = filled(manifest, "modality"), package_names(manifest)
-    rows = np.flatnonzero(manifest.select(selection, "--train")) if selection else np.arange(len(ids))
     # Without a package's name, a photo is all that can be held out.
     packages = np.where(instances == "", ids, subjects + " / " + instances)
     rows = np.array(sorted(rows, key=lambda row: (subjects[row], packages[row], ids[row])))
@@ -98,6 +101,18 @@ def _stock(manifest: Manifest, selection: Selection) -> Stock:
     return Stock(
         manifest, rows, numbered(subjects), numbered(np.strings.upper(modalities)), numbered(packages).numbers
     )
+
+
+def _products_to_model(stock: Stock, folder: str) -> dict[int, list[str]]:
+    """With their codes."""
+    codes = _codes(stock, _targets(stock))
+    if read_index(folder, INDEX):
+        names = {stock.products.names[target] for target in codes}
+        if lost := sorted(set(read_repository(folder).products) - names):
+            raise InputError(
+                f"{folder} holds models of {some_of(lost)}, which this job would delete; choose another --out"
+            )
+    return codes
 
 
 def _targets(stock: Stock) -> list[int]:

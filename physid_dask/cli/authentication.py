@@ -12,6 +12,7 @@ from physid_dask.cli.output import (
     option,
     print_json,
     print_table,
+    resumable,
     say,
     stdout_reserved,
 )
@@ -37,7 +38,7 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a model of each product, for authenticate."""
-    with stdout_reserved():
+    with resumable():
         found = pid.train(
             data,
             out=out,

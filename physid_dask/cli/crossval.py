@@ -1,6 +1,7 @@
 """The command that cross-validates."""
 
 from dataclasses import asdict
+from datetime import timedelta
 from typing import Annotated, Any
 
 import typer
@@ -15,10 +16,11 @@ from physid_dask.cli.output import (
     option,
     print_experiment,
     print_json,
+    resumable,
     say,
     stdout_reserved,
 )
-from physid_dask.errors import CancelledError, some_of
+from physid_dask.errors import some_of
 
 
 def crossval(
@@ -67,6 +69,9 @@ def crossval(
     cluster: Cluster = None,
     allow_unencrypted: AllowUnencrypted = False,
     no_report: NoReport = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only estimate folds, disk, memory and time.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Cross-validate SVMs on texture features, reusing what the store already holds."""
@@ -91,12 +96,35 @@ def crossval(
         "allow_unencrypted": allow_unencrypted or None,
         "report": False if no_report else None,
     }
-    try:
+    if dry_run:
+        from physid_dask.api.crossval import estimate_crossval
+
         with stdout_reserved():
-            result = pid.crossval(source, **settings)
-    except KeyboardInterrupt:
-        raise CancelledError("interrupted; running the job again resumes it") from None
+            cost = estimate_crossval(source, **settings)
+        print_cost(cost, as_json)
+        return
+    with resumable():
+        result = pid.crossval(source, **settings)
     print_crossval(result, as_json)
+
+
+def print_cost(cost: dict[str, Any], as_json: bool) -> None:
+    """Of a dry run, which counts pairs or folds."""
+    from rich.filesize import decimal
+
+    if as_json:
+        print_json(cost)
+        return
+    unit = "pairs" if "pairs" in cost else "folds"
+    free = "" if cost["free_bytes"] is None else f" of {decimal(cost['free_bytes'])} free"
+    worker, client = (decimal(cost[f"{role}_memory_bytes"]) for role in ("worker", "client"))
+    duration = timedelta(seconds=round(cost["seconds"]))
+    say(f"{unit.title()}:  {cost[unit]:,} to compute")
+    say(f"Disk:   up to {decimal(cost['disk_bytes'])}{free}")
+    say(f"Memory: about {worker} a worker, {client} in the client")
+    say(f"Time:   about {duration} on {cost['workers']} workers like this machine's")
+    if not cost["fits_disk"]:
+        say("The job would be refused, since it does not fit the disk.")
 
 
 def print_crossval(result: Any, as_json: bool) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from physid_dask.engine.crossval.folds import PatchTable, Source
 from physid_dask.engine.crossval.outcomes import Extracted
 from physid_dask.engine.inputs import Inputs
 from physid_dask.engine.runner import Runner
-from physid_dask.engine.templates import TemplatePlan, make_templates
+from physid_dask.engine.templates import TemplatePlan, make_templates, template_key
 from physid_dask.errors import InputError, some_of
 from physid_dask.evaluation.overlap import f_measure
 from physid_dask.learning.openset import Classifier
@@ -39,8 +39,8 @@ class Stock(NamedTuple):
 class Lesson(NamedTuple):
     """One encoder to learn or, with a `target`, one machine to train on it."""
 
-    source: Source
-    patches: np.ndarray
+    feature: str
+    modality: int
     encoder: str
     key: str
     target: int | None = None
@@ -50,6 +50,7 @@ class Lesson(NamedTuple):
 def train_products(
     folder: str,
     stock: Stock,
+    inputs: Inputs,
     codes: dict[int, list[str]],
     features: Sequence[TextureFeature],
     classifier: Classifier,
@@ -59,22 +60,31 @@ def train_products(
     """Models of the products that have `codes`. Those that `folder` holds for the same input stand."""
     encoders, machines = [], []
     voters: dict[int, list[Voter]] = {target: [] for target in codes}
-    for source, contents in _sources(stock, features, workspace, runner):
-        photos = source.patches.photos
+    for feature in features:
+        keys = inputs.source_for(feature).keys(runner)[0][stock.rows]
         for modality, name in enumerate(stock.modalities.names):
-            patches = np.flatnonzero(stock.modalities.numbers[photos] == modality)
-            encoder = digest(VERSION, contents, source.classes, source.packages, patches)
-            encoders.append(Lesson(source, patches, encoder, encoder))
-            for target in sorted(set(codes) & set(source.classes[photos[patches]].tolist())):
+            own = stock.modalities.numbers == modality
+            products, packages = stock.products.numbers[own], stock.packages[own]
+            encoder = digest(VERSION, template_key(feature), keys[own], products, packages)
+            encoders.append(Lesson(feature.label, modality, encoder, encoder))
+            for target in sorted(set(codes) & set(products.tolist())):
                 key = digest(encoder, target, classifier)
-                machines.append(Lesson(source, patches, encoder, key, target, classifier))
+                machines.append(Lesson(feature.label, modality, encoder, key, target, classifier))
                 voters[target].append(
-                    Voter(feature=source.feature.label, modality=name, encoder=encoder, machine=key)
+                    Voter(feature=feature.label, modality=name, encoder=encoder, machine=key)
                 )
-    for stage, lessons in (("encoders", encoders), ("machines", machines)):
-        if missing := [lesson for lesson in lessons if not has_model(folder, lesson.key)]:
-            runner.begin(stage, len(missing), stage)
-            list(runner.map(partial(_learn, folder), missing, [1] * len(missing), seconds=0.3 * len(missing)))
+    encoders, machines = (
+        [one for one in lessons if not has_model(folder, one.key)] for lessons in (encoders, machines)
+    )
+    if missing := encoders + machines:
+        photos = np.flatnonzero(np.isin(stock.modalities.numbers, [one.modality for one in missing]))
+        needed = [feature for feature in features if any(one.feature == feature.label for one in missing)]
+        sources = _sources(stock, photos, inputs, needed, workspace, runner)
+        learn = partial(_learn, folder, sources, stock.modalities.numbers[photos])
+        for stage, lessons in (("encoders", encoders), ("machines", machines)):
+            if lessons:
+                runner.begin(stage, len(lessons), stage)
+                list(runner.map(learn, lessons, [1] * len(lessons), seconds=0.3 * len(lessons)))
     return {
         stock.products.names[target]: _fused(folder, target, voters[target], codes[target])
         for target in codes
@@ -82,43 +92,47 @@ def train_products(
 
 
 def _sources(
-    stock: Stock, features: Sequence[TextureFeature], workspace: Workspace, runner: Runner
-) -> list[tuple[Source, str]]:
-    """Each feature's patches, and a digest of them."""
-    inputs, every, plans = Inputs(stock.manifest), np.arange(len(stock.rows)), []
-    extracted = Extracted(every, stock.manifest.column("id")[stock.rows], stock.rows)
+    stock: Stock,
+    photos: np.ndarray,
+    inputs: Inputs,
+    features: Sequence[TextureFeature],
+    workspace: Workspace,
+    runner: Runner,
+) -> dict[str, Source]:
+    """Each feature's patches of those photos."""
+    every, rows, plans = np.arange(len(photos)), stock.rows[photos], []
+    extracted = Extracted(photos, stock.manifest.column("id")[rows], rows)
     for feature in features:
-        photos = inputs.source_for(feature)
-        keys = photos.keys(runner)[0][stock.rows]
+        source = inputs.source_for(feature)
+        keys = source.keys(runner)[0][rows]
         axis = StoredAxes(workspace, feature.label).match("sample", every, extracted.ids, keys)
-        plans.append(TemplatePlan(feature, photos, axis, None, None, extracted, workspace, runner))
+        plans.append(TemplatePlan(feature, source, axis, None, None, extracted, workspace, runner))
     runner.accept_input()
     make_templates(plans, extracted, runner)
-    sources = []
+    sources, labels = {}, (stock.products.numbers[photos], stock.packages[photos])
     for feature, plan in zip(features, plans, strict=True):
         failures = zip(extracted.ids.tolist(), plan.failures().tolist(), strict=True)
         if failed := [f"{name} ({reason})" for name, reason in failures if reason]:
             raise InputError(f"these photos cannot be trained on; mend or remove them: {some_of(failed)}")
         patches = PatchTable(*np.nonzero(np.concatenate([chunks.read(REAL) for chunks in plan.chunks])))
-        labels = (stock.products.numbers, stock.packages)
-        source = Source(feature, plan.chunks, every, patches, *labels, TRAINING_PATCHES)
-        sources.append((source, digest(plan.key, plan.axis.keys)))
+        sources[feature.label] = Source(feature, plan.chunks, every, patches, *labels, TRAINING_PATCHES)
     return sources
 
 
-def _learn(folder: str, batch: list[Lesson]) -> None:
+def _learn(folder: str, sources: dict[str, Source], modalities: np.ndarray, batch: list[Lesson]) -> None:
     for lesson in batch:
-        write_model(folder, lesson.key, _model(folder, lesson))
-
-
-def _model(folder: str, lesson: Lesson) -> dict[str, Any]:
-    feature, examples = lesson.source.feature, lesson.source.examples(lesson.patches)
-    if lesson.target is None:
-        return learn_encoder(feature, examples)
-    learnt = read_model(folder, lesson.encoder)
-    _, trained = train_target(feature, examples, lesson.target, [lesson.classifier], learnt=learnt)
-    model, held_out, chances = trained[lesson.classifier]
-    return model | {"inner_product": examples.classes[held_out], "inner_probability": chances}
+        source = sources[lesson.feature]
+        examples = source.examples(np.flatnonzero(modalities[source.patches.photos] == lesson.modality))
+        if lesson.target is None:
+            model = learn_encoder(source.feature, examples)
+        else:
+            learnt = read_model(folder, lesson.encoder)
+            _, trained = train_target(
+                source.feature, examples, lesson.target, [lesson.classifier], learnt=learnt
+            )
+            model, held_out, chances = trained[lesson.classifier]
+            model |= {"inner_product": examples.classes[held_out], "inner_probability": chances}
+        write_model(folder, lesson.key, model)
 
 
 def _fused(folder: str, target: int, voters: list[Voter], codes: list[str]) -> Product:

@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 import physid_dask as pid
 from physid_dask.cli import app
+from physid_dask.methods.texture.patterns import Ltp
 from physid_dask.synthetic.packaging import MODALITIES, product_code, render_package, write_packages
 
 pytestmark = pytest.mark.extended
@@ -21,12 +22,13 @@ def shop(tmp_path_factory):
     return manifest, folder / "models", pid.train(manifest, out=folder / "models", **QUICK)
 
 
-def unseen(folder, *products):
+def unseen(folder, *products, forged=False):
     """Photos of a package that was not trained on, with each modality from one of these products."""
     photos = {}
     for modality, product in zip(MODALITIES, products * 3, strict=False):
         photos[modality] = folder / f"{product}{modality}.jpg"
-        Image.fromarray(render_package(product, 9, modality, size=256)).save(photos[modality], quality=90)
+        photo = render_package(product, 9, modality, size=256, forged=forged)
+        Image.fromarray(photo).save(photos[modality], quality=90)
     return photos
 
 
@@ -37,6 +39,14 @@ def test_a_new_package_passes_under_its_own_code_alone(shop, tmp_path):
     ]
     assert [[one["genuine"] for one in row] for row in found] == np.eye(5, dtype=bool).tolist()
     assert [[one["probability"] > 0.5 for one in row] for row in found] == np.eye(5, dtype=bool).tolist()
+
+
+def test_most_forgeries_fail(shop, tmp_path):
+    passed = [
+        pid.authenticate(shop[1], unseen(tmp_path, product, forged=True), code=product_code(product))
+        for product in range(5)
+    ]
+    assert sum(one["genuine"] for one in passed) <= 1
 
 
 def test_two_of_three_carry_the_vote(shop, tmp_path):
@@ -111,6 +121,27 @@ def test_the_repository_is_plain_and_training_again_mends_it(shop, tmp_path):
     (backwards := manifest.with_name("backwards.csv")).write_text("\n".join([header, *reversed(lines)]))
     assert pid.train(backwards, out=copy, **QUICK)["products"] == trained["products"]
     assert (copy / "models.json").read_text() == (models / "models.json").read_text()
+
+
+def test_training_again_reads_only_the_modality_that_changed(shop, tmp_path, monkeypatch):
+    manifest, described, settings = shop[0], [], QUICK | {"features": "ltp", "out": tmp_path / "models"}
+    header, first, *lines = manifest.read_text().splitlines()
+    (fewer := manifest.with_name("fewer.csv")).write_text("\n".join([header, *lines]))
+    pid.train(fewer, **settings)
+    monkeypatch.setattr(Ltp, "describe", lambda *given, own=Ltp.describe: described.append(1) or own(*given))
+    for expected in (5 * 4, 0):
+        described.clear()
+        pid.train(manifest, **settings)
+        assert len(described) == expected
+    grown = (tmp_path / "models/models.json").read_text()
+
+    # A photo that is listed again, as another package, counts once.
+    copy = "z," + first.replace("drug01-1,", "drug01-9,")
+    fewer.write_text(
+        "\n".join([f"id,{header}", *(f"{line.split(',')[0]},{line}" for line in (first, *lines)), copy])
+    )
+    pid.train(fewer, **settings | {"out": tmp_path / "anew"})
+    assert (tmp_path / "anew/models.json").read_text() == grown
 
 
 def test_a_repeated_selection_adds_to_the_first(shop, tmp_path):

@@ -92,6 +92,15 @@ class Outcomes:
     def read(self, classifier: str, split: int, array: str) -> np.ndarray:
         return np.asarray(self.chunks(classifier, split).read(array)[0])
 
+    def work_left(self) -> list[FoldWork]:
+        """The folds that are neither stored nor staged."""
+        work = []
+        for index, split in enumerate(self.design.splits):
+            wanted = {name: self.chunks(name, index) for name in self.record.classifiers}
+            if missing := {name: one for name, one in wanted.items() if not self.workspace.is_whole(one)}:
+                work.append(FoldWork(split, missing))
+        return work
+
 
 def scores_group(design: Design, feature: str) -> str:
     return f"{CROSSVAL}/{design.experiment.name}/scores/{feature}"
@@ -111,28 +120,31 @@ def stored_outcomes(name: str, record: OutcomeRecord, design: Design, workspace:
     return Outcomes(name, record, PatchTable(photos, slots), failures, design, workspace, record.classifiers)
 
 
-def make_outcomes(
-    templates: TemplatePlan, extracted: Extracted, design: Design, workspace: Workspace, runner: Runner
+def plan_outcomes(
+    templates: TemplatePlan, counts: np.ndarray, failures: np.ndarray, design: Design, workspace: Workspace
 ) -> Outcomes:
-    """Run the folds that are neither stored nor staged."""
-    feature, experiment, photos = templates.method, design.experiment, design.photos
+    """`counts` has the number of patches of each photo in use."""
+    feature = templates.method
     assert isinstance(feature, TextureFeature)
     key, earlier = digest(design.key, templates.key), earlier_outcomes(design, workspace).get(feature.label)
     published = earlier.classifiers if earlier and earlier.key == key else []
-    classifiers = list(dict.fromkeys([*(experiment.classifiers or [feature.classifier]), *published]))
+    classifiers = list(dict.fromkeys([*(design.experiment.classifiers or [feature.classifier]), *published]))
     record = OutcomeRecord(key=key, options=feature.model_dump(mode="json"), classifiers=classifiers)
+    patches = _choose_patches(design, counts)
+    return Outcomes(feature.label, record, patches, failures, design, workspace, published)
+
+
+def make_outcomes(
+    templates: TemplatePlan, extracted: Extracted, design: Design, workspace: Workspace, runner: Runner
+) -> Outcomes:
+    feature, experiment, photos = templates.method, design.experiment, design.photos
+    assert isinstance(feature, TextureFeature)
     positions = np.searchsorted(extracted.photos, np.arange(len(photos.ids)))
     failures = np.full(len(photos.ids), "", object)
     failures[design.used] = templates.failures()[positions[design.used]]
     real = np.concatenate(files.in_parallel(lambda chunks: chunks.read(REAL), templates.chunks))
-    patches = _choose_patches(design, real[positions[design.used]].sum(axis=1))
-    outcomes = Outcomes(feature.label, record, patches, failures, design, workspace, published)
-
-    work = []
-    for index, split in enumerate(design.splits):
-        wanted = {classifier: outcomes.chunks(classifier, index) for classifier in classifiers}
-        if missing := {name: chunks for name, chunks in wanted.items() if not workspace.is_whole(chunks)}:
-            work.append(FoldWork(split, missing))
+    outcomes = plan_outcomes(templates, real[positions[design.used]].sum(axis=1), failures, design, workspace)
+    patches, work = outcomes.patches, outcomes.work_left()
     labels = (photos.classes.numbers, photos.packages.numbers)
     source = Source(feature, templates.chunks, positions, patches, *labels, experiment.training_patches)
     seconds = len(work) * (1.0 if feature.learns else 0.02 + 1e-5 * len(patches.photos))

@@ -10,6 +10,7 @@ from physid_dask import files
 from physid_dask.engine.crossval.design import Design, Experiment
 from physid_dask.engine.crossval.measuring import Table, fuse, measure
 from physid_dask.engine.crossval.outcomes import (
+    Extracted,
     earlier_outcomes,
     make_outcomes,
     plan_templates,
@@ -24,9 +25,10 @@ from physid_dask.engine.progress import Progress
 from physid_dask.engine.runner import Runner
 from physid_dask.engine.templates import TemplatePlan, make_templates
 from physid_dask.errors import InputError, some_of
+from physid_dask.methods.texture.base import REAL
 from physid_dask.store.groups import read_values
 from physid_dask.store.lock import Lock
-from physid_dask.store.record import CROSSVAL, Record, read_record
+from physid_dask.store.record import CROSSVAL, OutcomeRecord, Record, read_record
 from physid_dask.store.workspace import Workspace, locked
 
 
@@ -52,10 +54,12 @@ def run_experiment(
     return record, runner.computed
 
 
-def _carry_out(design: Design, inputs: Inputs, workspace: Workspace, runner: Runner, lock: Lock) -> None:
-    experiment = design.experiment
+def plan_experiment(
+    design: Design, inputs: Inputs, workspace: Workspace, runner: Runner
+) -> tuple[Extracted, list[TemplatePlan], dict[str, OutcomeRecord]]:
+    """Check and announce the work. The records are those of other features, which stay in the experiment."""
     _protect_stored_results(design, workspace)
-    own = [feature.label for feature in experiment.features]
+    own = [feature.label for feature in design.experiment.features]
     bystanders = {
         name: record
         for name, record in earlier_outcomes(design, workspace).items()
@@ -64,13 +68,18 @@ def _carry_out(design: Design, inputs: Inputs, workspace: Workspace, runner: Run
     extracted, templates = plan_templates(design, inputs, workspace, runner)
     for line in _notices(design, templates, [*own, *bystanders], workspace):
         runner.progress.note(line)
+    return extracted, templates, bystanders
+
+
+def _carry_out(design: Design, inputs: Inputs, workspace: Workspace, runner: Runner, lock: Lock) -> None:
+    extracted, templates, bystanders = plan_experiment(design, inputs, workspace, runner)
     _check_disk(templates, workspace)
     runner.accept_input()
     make_templates(templates, extracted, runner)
     features = [make_outcomes(plan, extracted, design, workspace, runner) for plan in templates]
     features += [stored_outcomes(name, record, design, workspace) for name, record in bystanders.items()]
     tables = measure(design, features, runner), fuse(design, features, runner)
-    if untrained := _check_folds(design, tables[0], own):
+    if untrained := _check_folds(design, tables[0], [plan.method.label for plan in templates]):
         design.notices.append(untrained)
         runner.progress.note(untrained)
     runner.begin("publishing", 1, "stores")
@@ -112,11 +121,15 @@ def _notices(
     return lines + design.notices
 
 
-def _check_disk(templates: list[TemplatePlan], workspace: Workspace) -> None:
+def least_bytes(templates: list[TemplatePlan], workspace: Workspace) -> int:
     """The slots of patches that a photo does not have take no room, so count only the first of each."""
-    least = sum(plan.bytes_needed // plan.shapes["real"][0] for plan in templates) - sum(
+    return sum(plan.bytes_needed // plan.shapes[REAL][0] for plan in templates) - sum(
         workspace.staged.values()
     )
+
+
+def _check_disk(templates: list[TemplatePlan], workspace: Workspace) -> None:
+    least = least_bytes(templates, workspace)
     if (free := files.free_bytes(workspace.root)) is not None and least > free:
         raise InputError(
             f"the job needs {decimal(least)} of disk or more, but {workspace.root} has {decimal(free)} free"

@@ -4,6 +4,7 @@ import csv
 import json
 import subprocess
 import sys
+import threading
 from itertools import product
 from pathlib import Path
 
@@ -12,11 +13,15 @@ import numpy as np
 import pytest
 import xarray as xr
 from sklearn.metrics import average_precision_score, confusion_matrix, f1_score
+from typer.testing import CliRunner
 
 import physid_dask as pid
+from physid_dask.cli import app
 from physid_dask.engine.launch import connect
 from physid_dask.engine.profile import load_profile
+from physid_dask.learning import multiclass, openset, training
 from physid_dask.learning.protocols import TEST, TRAIN, UNKNOWN
+from physid_dask.learning.search import search
 from physid_dask.methods.texture.base import TextureFeature
 
 TEXTURES = Path(__file__).parents[4] / "shared/data/textures/manifest.csv"
@@ -175,6 +180,38 @@ def test_shuffled_labels_give_chance(tmp_path, crossval, protocol):
     assert crossval(rows, protocol=protocol, **sides).accuracy == pytest.approx(chance, abs=0.2 - chance / 4)
     if protocol == "package":  # which shows that there was something to leak
         assert crossval(rows, protocol="class").accuracy > 0.8
+
+
+@pytest.mark.parametrize("protocol", ["closed", "package"])
+def test_no_inner_fold_parts_a_package(tmp_path, crossval, monkeypatch, protocol):
+    """Both leave some product a single package to train on, whose photos would validate each other."""
+    rows, parted = write(tmp_path, 5, 3 if protocol == "package" else 2), []
+
+    def vectors(feature, learnt, examples, chosen, plain=training._vectors):
+        local.packages = examples.packages[chosen]
+        return plain(feature, learnt, examples, chosen)
+
+    def watched_search(pairs, labels, folds, *rest):
+        parted.extend(np.intersect1d(*(local.packages[side] for side in fold)).size for fold in folds)
+        return search(pairs, labels, folds, *rest)
+
+    local = threading.local()
+    monkeypatch.setattr(training, "_vectors", vectors)
+    monkeypatch.setattr(openset if protocol == "package" else multiclass, "search", watched_search)
+    crossval(rows, protocol=protocol, **{"target": "00"} if protocol == "package" else {})
+    assert set(parted) == {0}
+
+
+def test_a_dry_run_counts_the_work_and_writes_nothing(tmp_path, crossval):
+    rows, store = write(tmp_path, 3), tmp_path / "out.zarr"
+    settings = {"features": "histogram", "protocol": "class", "classifiers": "rbf,linear"}
+    command = ["crossval", str(listed(tmp_path, rows)), "--out", str(store), "--dry-run"]
+    command += ["--features", "histogram", "--protocol", "class", "--classifier", "rbf,linear"]
+    cost = json.loads(CliRunner().invoke(app, [*command, "--json"], catch_exceptions=False).stdout)
+    assert not store.exists()
+    computed = crossval(rows, **settings).computed
+    assert computed == {"templates": cost["methods"]["histogram"]["templates"], "folds": cost["folds"]}
+    assert "Folds:  0 to compute" in CliRunner().invoke(app, command).stdout
 
 
 def test_work_is_resumed_reused_kept_and_repaired(tmp_path, crossval):
