@@ -21,6 +21,11 @@ PARTIAL = ".partial"
 THREADS = 16
 ALLOW_PLAIN_S3 = "PHYSID_ALLOW_UNENCRYPTED_S3"
 """An environment variable, for the commands that have no --allow-unencrypted."""
+_S3_OPTIONS = {
+    "use_listings_cache": False,  # other processes write to the same keys
+    "max_concurrency": 1,  # or every read would first ask for the size
+    "config_kwargs": {"max_pool_connections": THREADS, "retries": {"mode": "standard"}},
+}
 
 _job_allows_plain_s3 = False
 
@@ -57,11 +62,7 @@ def allow_plain_s3(allowed: bool) -> None:
 
 def _s3() -> Any:
     """Every request to S3 starts here, on the client and on workers."""
-    system = import_extra("s3fs", "s3").S3FileSystem(
-        use_listings_cache=False,  # other processes write to the same keys
-        max_concurrency=1,  # or every read would first ask for the size
-        config_kwargs={"max_pool_connections": THREADS, "retries": {"mode": "standard"}},
-    )
+    system = import_extra("s3fs", "s3").S3FileSystem(**_S3_OPTIONS)
     try:
         # Asked of botocore, since the environment, AWS's files and fsspec's can each name it.
         endpoint = system.s3.meta.endpoint_url
@@ -73,6 +74,12 @@ def _s3() -> Any:
             f"with a job's --allow-unencrypted or with {ALLOW_PLAIN_S3}=1 in the environment"
         )
     return system
+
+
+def checked_s3_options() -> dict[str, Any]:
+    """For zarr, which makes a file system of its own."""
+    _s3()
+    return _S3_OPTIONS
 
 
 def _on_s3(operation: str, path: str, *arguments: Any, **options: Any) -> Any:

@@ -17,6 +17,7 @@ BLANK_DEVIATION = 1 / 255
 
 _TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels"
 _PILLOW_FORMATS = ["JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP"]
+_JPEG = b"\xff\xd8"
 _WHITES = [2**bits - 1 for bits in (1, 8, 10, 12, 14, 16)]
 _PNG_DEPTH_OFFSET = 24
 _SEPARATE_PLANES = 2
@@ -55,7 +56,9 @@ def decode_photo(data: bytes, longest: int | None = None) -> Photo:
 
 def decode_mask(data: bytes) -> np.ndarray:
     """The upright, full-size image's non-zero pixels. Unlike a photo, a mask may be all but uniform."""
-    return np.asarray(_open(data, None).rgb.any(axis=2))
+    pixels = _open(data, None).grey
+    # JPEG's noise round an edge is not zero.
+    return np.asarray(pixels > (pixels.max() / 2 if data.startswith(_JPEG) else 0))
 
 
 def _open(data: bytes, longest: int | None) -> Photo:

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from physid_dask.errors import SampleError
-from physid_dask.samples.photo import decode_photo
+from physid_dask.samples.photo import decode_mask, decode_photo
 
 pillow_heif.register_heif_opener()
 
@@ -256,3 +256,11 @@ def test_truncated_deep_files_fail(encode):
 def test_unusable_photos_say_why(data, reason):
     with pytest.raises(SampleError, match=reason):
         decode_photo(data)
+
+
+@pytest.mark.parametrize(
+    ("format", "colour"), [("PNG", (0, 0, 1)), ("PNG", (255, 255, 255)), ("JPEG", (255, 255, 255))]
+)
+def test_a_mask_is_what_was_painted(format, colour):
+    painted = cv2.circle(np.zeros((64, 96, 3), np.uint8), (45, 30), 21, colour, -1)
+    np.testing.assert_array_equal(decode_mask(saved(painted, format)), painted.any(axis=2))
