@@ -67,10 +67,11 @@ def numbered(*columns: pa.ChunkedArray) -> tuple[list[np.ndarray], list[str]]:
     chunks = [chunk for column in columns for chunk in column.chunks if len(chunk)]
     labels = pc.utf8_trim_whitespace(pa.concat_arrays([chunk.dictionary for chunk in chunks]))
     labels = labels.dictionary_encode()
-    numbers, row, entry = np.empty(sum(map(len, chunks)), np.int32), 0, 0
+    # Fresh memory costs more than the copying, so take no more than the labels need.
+    renumbering = _to_numpy(labels.indices).astype(np.int16 if len(labels.dictionary) < 2**15 else np.int32)
+    numbers, row, entry = np.empty(sum(map(len, chunks)), renumbering.dtype), 0, 0
     for chunk in chunks:
-        renumbering = _to_numpy(labels.indices)[entry:]
-        renumbering.take(_to_numpy(chunk.indices), out=numbers[row : row + len(chunk)], mode="clip")
+        renumbering[entry:].take(_to_numpy(chunk.indices), out=numbers[row : row + len(chunk)], mode="clip")
         row, entry = row + len(chunk), entry + len(chunk.dictionary)
     return np.split(numbers, len(columns)), labels.dictionary.to_pylist()
 

@@ -84,11 +84,12 @@ def _read_fields(layout: Layout, wanted: tuple[int, ...]) -> tuple[np.ndarray, l
     source, delimiter, titles = layout.source, layout.delimiter, layout.lines_of_heading()
     numbers, scores, labels, start, last = [], [], [], titles + 1, ""
     with open_text(source) as text:
-        heading = _trimmed(list(islice(text, titles)), delimiter)
+        heading = _trimmed(list(islice(text, titles)), delimiter).to_pylist()
+        # Joining files repeats the heading.
+        skipped = "|".join([NO_DATA, *(f"^{re.escape(line)}$" for line in heading)])
         while block := text.readlines(BYTES_AT_ONCE):
             lines = _trimmed(block, delimiter)
-            # Joining files repeats the heading.
-            kept = ~np.asarray(pc.or_(pc.match_substring_regex(lines, NO_DATA), pc.is_in(lines, heading)))
+            kept = ~np.asarray(pc.match_substring_regex(lines, skipped))
             for index in np.flatnonzero(~kept).tolist():
                 line = block[index]
                 if re.match(_ID_OR_COMMENT, line) and len(fields(line, delimiter)) == layout.width > 3:
@@ -98,6 +99,8 @@ def _read_fields(layout: Layout, wanted: tuple[int, ...]) -> tuple[np.ndarray, l
             start += len(block)
             lines, blame = lines.filter(kept), partial(_row_error, source, numbers[-1])
             last = lines[-1].as_py() if len(lines) else last
+            if '"' in "".join(block):
+                _check_quotes(lines, delimiter, blame)
             rows = _split(lines, layout, blame)
             cells = [pc.utf8_trim(pc.list_element(rows, at % layout.width), ' "') for at in (*wanted, -1)]
             scores.append(as_scores(cells.pop(), delimiter, blame))
@@ -115,13 +118,17 @@ def _trimmed(lines: list[str], delimiter: str) -> pa.Array:
     return pc.utf8_rtrim(pc.utf8_trim_whitespace(pa.array(lines, pa.string())), delimiter)
 
 
-def _split(lines: pa.Array, layout: Layout, blame: Blame) -> pa.Array:
-    """The fields of each line. Any that would land in the wrong column are refused."""
-    delimiter = layout.delimiter
+def _check_quotes(lines: pa.Array, delimiter: str, blame: Blame) -> None:
+    """`_split` pays them no heed."""
     whole = pc.match_substring_regex(lines, f'^[^"]*("[^"{delimiter}]*"[^"]*)*$')
     for index in np.flatnonzero(~np.asarray(whole))[:1]:
         advice = f"No id may hold {delimiter!r}, and scores need a decimal point"
         raise blame(index, f"the quotation marks in {lines[index].as_py()[:80]!r} span two columns. {advice}")
+
+
+def _split(lines: pa.Array, layout: Layout, blame: Blame) -> pa.Array:
+    """The fields of each line. Any that would land in the wrong column are refused."""
+    delimiter = layout.delimiter
     rows = pc.utf8_split_whitespace(lines) if delimiter == SPACES else pc.split_pattern(lines, delimiter)
     widths = np.asarray(pc.list_value_length(rows))
     for index in np.flatnonzero(widths != layout.width)[:1]:

@@ -69,7 +69,7 @@ def test_each_text_format_as_people_save_it(saved, text, resave):
         "Label,Distance\n" + TWO.replace(" ", ","),
     ],
 )
-@pytest.mark.parametrize("title", ["sep=;", "Trial of 2 May;;;\n;;;"])
+@pytest.mark.parametrize("title", ["sep=;", "Prüfung (2 May)\t*;;;\n;;;"])
 def test_each_text_format_from_a_german_excel(saved, rows, title):
     rows = rows.replace("007", "NA").replace(",", ";").replace(".", ",").replace("nan\n", "nan\n;;;\n")
     assert_is_the_sample(read_scores(saved(f"\ufeff{title}\n{rows}".replace("\n", "\r\n"))))
@@ -195,3 +195,10 @@ def test_npy_matrix_by_its_diagonal_or_a_mask(saved):
     assert_is_the_sample(read_scores(matrix, mask=saved(np.eye(2, dtype=bool), "mask.npy")))
     with pytest.raises(InputError, match="has shape"):
         read_scores(matrix, mask=saved(np.eye(3), "mask.npy"))
+
+
+@pytest.mark.parametrize("count", [2**15 - 1, 2**15 + 1])
+def test_many_labels_keep_their_numbers(saved, count):
+    scores = read_scores(saved(HEADER + "".join(f"p,{label},{count - 1},1\n" for label in range(count))))
+    assert np.flatnonzero(scores.genuine).tolist() == [count - 1]
+    assert scores.probe.tolist() == list(range(count))
