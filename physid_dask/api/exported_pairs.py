@@ -15,9 +15,8 @@ from physid_dask.api.exported_tables import as_text_cell
 from physid_dask.engine.gallery import numbered
 from physid_dask.evaluation.pairs import EVERY, Labels
 from physid_dask.samples.table import TEXT
-from physid_dask.store.record import MethodRecord
+from physid_dask.store.record import ROLES, MethodRecord
 
-ROLES = ("probe", "reference")
 PAIRS_AT_ONCE = 2**18
 
 

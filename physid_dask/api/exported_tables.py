@@ -7,6 +7,7 @@ from typing import Any
 
 from physid_dask.errors import printable
 from physid_dask.report.wording import marked, percent
+from physid_dask.store.record import ROLES
 
 Summaries = dict[str, dict[str, Any]]
 
@@ -50,7 +51,7 @@ def csv_table(summaries: Summaries) -> str:
     """Rates are fractions with all their digits; one that cannot be had is an empty cell."""
     rows = []
     for name, pairs, rates in _rows(summaries):
-        row = {"method": name, "pairs": pairs} | {role: rates.get(role) for role in ("probe", "reference")}
+        row = {"method": name, "pairs": pairs} | {role: rates.get(role) for role in ROLES}
         row |= _rates(rates) | {key: rates.get(key) for key in (*_COUNTS, *_FURTHER)}
         if intervals := rates.get("intervals"):
             for rate, bounds in _rates(intervals).items():

@@ -15,10 +15,8 @@ from physid_dask.engine.stored import StoredMethod, is_rebuildable
 from physid_dask.engine.tiles import BEST, BEST_ROTATION, SCORE
 from physid_dask.methods.registry import class_of
 from physid_dask.store.finished import Snapshot, finished_record
-from physid_dask.store.record import CROSSVAL, FEATURES, METADATA, Record, family_of
+from physid_dask.store.record import CROSSVAL, FEATURES, METADATA, ROLES, Record, family_of
 from physid_dask.store.zarr_stores import StrictStore, open_zarr_store
-
-PAIR = ("probe", "reference")
 
 
 def open(store: str | os.PathLike[str], *, methods: Sequence[Any] = ()) -> xr.DataTree:
@@ -125,7 +123,7 @@ class _Computed(BackendArray):
 
 
 def _add_computed(scores: xr.Dataset, method: StoredMethod, snapshot: Snapshot) -> None:
-    for array, dimensions in ((SCORE, ("rotation", *PAIR)), (BEST, PAIR), (BEST_ROTATION, PAIR)):
+    for array, dimensions in ((SCORE, ("rotation", *ROLES)), (BEST, ROLES), (BEST_ROTATION, ROLES)):
         if array not in scores:
             computed = _Computed(method, array, tuple(scores.sizes[name] for name in dimensions), snapshot)
             scores[array] = xr.Variable(dimensions, indexing.LazilyIndexedArray(computed))

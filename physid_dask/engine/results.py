@@ -10,6 +10,7 @@ from physid_dask.evaluation.blocks import ALL_PAIRS
 from physid_dask.evaluation.identification import cmc
 from physid_dask.evaluation.pairs import EVERY, Subset
 from physid_dask.store.groups import Variables
+from physid_dask.store.record import ROLES
 
 
 def summarise(reduced: Reduced, failed: np.ndarray, gallery: Gallery) -> dict[str, Any]:
@@ -53,9 +54,8 @@ def metric_variables(reduced: Reduced, summary: dict[str, Any], gallery: Gallery
     probes = gallery.numbers[gallery.probes]
     ranks = reduced.ranks[EVERY][probes]
     subjects = len(np.unique(labels.subject[labels.is_reference]))
-    on_probe_axis, on_reference_axis = np.full(
-        (2, len(gallery) + 1), -1, np.int32
-    )  # the last serves empty places
+    # The last cell serves the empty places, which hold -1.
+    on_probe_axis, on_reference_axis = np.full((2, len(gallery) + 1), -1, np.int32)
     on_probe_axis[probes] = np.arange(len(probes))
     on_reference_axis[gallery.numbers[gallery.references]] = np.arange(len(gallery.references))
     candidates, worst = reduced.candidates, reduced.worst_genuine
@@ -85,10 +85,7 @@ def metric_variables(reduced: Reduced, summary: dict[str, Any], gallery: Gallery
         ),
     }
     if summary.get("by"):
-        axes = {
-            f"by_{role}": list(dict.fromkeys(part[role] for part in summary["by"]))
-            for role in ("probe", "reference")
-        }
+        axes = {f"by_{role}": list(dict.fromkeys(part[role] for part in summary["by"])) for role in ROLES}
         variables |= {name: ((name,), values) for name, values in axes.items()}
         for rate in ("eer", "rank1"):
             table = np.reshape([_number(part[rate]) for part in summary["by"]], list(map(len, axes.values())))

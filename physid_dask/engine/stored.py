@@ -19,7 +19,7 @@ from physid_dask.methods.options import make_method
 from physid_dask.methods.registry import BUILT_IN, compare_digest, earlier_score_keys, find_class
 from physid_dask.store.chunks import ChunkSet
 from physid_dask.store.groups import read_values
-from physid_dask.store.record import METADATA, Record, family_of
+from physid_dask.store.record import METADATA, ROLES, Record, family_of
 
 
 def is_rebuildable(record: Record, name: str) -> bool:
@@ -62,7 +62,7 @@ class StoredMethod:
         """For probes and references, their positions among the templates and their keys."""
         position = {name: index for index, name in enumerate(self.values("templates/sample").tolist())}
         keys, axes = self.values("templates/key"), {}
-        for role in ("probe", "reference"):
+        for role in ROLES:
             positions = np.array([position[name] for name in self.values(f"scores/{role}").tolist()])
             axes[role] = positions, keys[positions]
         return axes

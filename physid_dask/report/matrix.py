@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from physid_dask.report.pictures import data_url
-from physid_dask.report.results import ROLES, StoredResults
+from physid_dask.report.results import StoredResults
+from physid_dask.store.record import ROLES
 
 SIDE = 150
 """The most samples along each axis."""

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from physid_dask.engine.candidates import closest_strangers
-from physid_dask.report.results import ROLES, StoredResults
+from physid_dask.report.results import StoredResults
+from physid_dask.store.record import ROLES
 
 SHOWN = 6
 

@@ -16,7 +16,6 @@ from physid_dask.store.groups import read_metadata, read_values
 from physid_dask.store.record import METADATA, MethodRecord, Record
 
 MOST_DETAILED = len(charts.COLOURS)
-ROLES = ("probe", "reference")
 
 
 @dataclass(frozen=True)

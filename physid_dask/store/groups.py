@@ -125,11 +125,14 @@ def read_values(root: str, path: str) -> np.ndarray:
 
         def fill(chunk: tuple[str, tuple[slice, ...]]) -> None:
             name, part = chunk
-            used = (slice(axis.stop - axis.start) for axis in part)
-            values[(*part, ...)] = read_chunk(f"{root}/{name}", chunk_shape, dtype)[(*used, ...)]
+            used = tuple(slice(axis.stop - axis.start) for axis in part)
+            values[part] = read_chunk(f"{root}/{name}", chunk_shape, dtype)[used]
 
         chunks = chunks_of(path, array).items()
-        files.in_parallel(fill, chunks) if files.is_remote(root) else list(map(fill, chunks))
+        if len(chunks) > 1:
+            files.in_parallel(fill, chunks)
+        elif chunks:
+            fill(*chunks)
     except (ValueError, KeyError, TypeError, DamagedError) as error:
         raise DamagedError(f"{root}/{path}") from error
     return values

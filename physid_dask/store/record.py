@@ -14,6 +14,8 @@ FORMAT = 1
 METADATA = "zarr.json"
 CROSSVAL = "crossval"
 FEATURES = f"{CROSSVAL}/features"
+ROLES = ("probe", "reference")
+"""The two axes of the scores."""
 Kept = Literal["rotations", "best", "none"]
 Keep = Literal["auto", "rotations", "best", "none"]
 

@@ -22,12 +22,11 @@ from physid_dask.evaluation.verification import Verification
 from physid_dask.samples.manifest import Manifest
 from physid_dask.store.chunks import ChunkSet
 from physid_dask.store.groups import read_metadata, read_values
-from physid_dask.store.record import METADATA, Record
+from physid_dask.store.record import METADATA, ROLES, Record
 
 Result = TypeVar("Result")
 Step = Callable[[Labels, Iterator[Block]], Result]
 
-ROLES = ("probe", "reference")
 SECONDS_PER_SCORE = 5e-9
 WIDE_BLOCK_SCORES = 2**20
 

@@ -178,7 +178,8 @@ class Subsets(Split):
         rates = scores.verifications(genuine, _count, once=True, wide=True)
         galleries, hits = labels.galleries()[1:], {}
         parts = scores.scan(functools.partial(_best_impostors_in, galleries), once=False, wide=True)
-        for gallery, best_impostor in zip(galleries, functools.reduce(np.fmin, parts), strict=True):
+        closest = functools.reduce(np.fmin, parts)
+        for gallery, best_impostor in zip(galleries, closest, strict=True):
             best, mated = labels.mates(scores.genuine, gallery)
             for group in labels.groups(labels.is_probe):
                 hits[group, gallery] = _wins(best, best_impostor)[mated & (labels.group == group)]
