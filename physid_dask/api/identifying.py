@@ -23,6 +23,8 @@ from physid_dask.store.finished import finished_record
 from physid_dask.store.inputs import open_array
 
 SCORES_AT_ONCE = 2**24
+TRUTHS = ("subject", "true_x", "true_y")
+"""Annotations that no search depends on."""
 
 
 class Query(NamedTuple):
@@ -126,7 +128,8 @@ def _queries(
         named = [(os.fspath(path), given_sample(method, path, cells)) for path, cells in given]
     else:
         named = listed_samples(method, data)
-    enrolled_with = [name for name in method.annotations if name != "subject" and gallery.has_cells(name)]
+    used = () if getattr(method, "annotated", "use") == "compare" else method.annotations
+    enrolled_with = [name for name in used if name not in TRUTHS and gallery.has_cells(name)]
     outcomes = threads.map(partial(extract, method), [sample for _, sample in named])
     return [
         Query(name, outcome, [column for column in enrolled_with if column not in sample.annotations])
