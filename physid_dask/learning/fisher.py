@@ -5,10 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from physid_dask.kernels.mixtures import add_posterior_sums, fill_gradients, fill_powers
+from physid_dask.kernels.mixtures import fill_gradients, packed, posterior_sums, take_signed_roots
 
-_ROWS = 768
-"""Points at a time, so that their densities stay in the cache."""
 _LEAST_VARIANCE = 1e-3
 """As a share of the points' mean variance."""
 _PRIOR_POINTS = 1e-3
@@ -52,36 +50,29 @@ class Mixture:
         return mixture
 
     @cached_property
-    def _coefficients(self) -> np.ndarray:
-        """Log densities are linear in (x, x squared, 1), so one matrix product gives them all."""
+    def _panels(self) -> np.ndarray:
+        """The coefficients of (x, x squared, 1) in the log densities."""
         precisions = 1 / self.variances.astype(np.float64)
         constants = np.log(self.weights) + (np.log(precisions) - self.means**2 * precisions).sum(axis=1) / 2
-        return np.vstack([(self.means * precisions).T, -precisions.T / 2, constants]).astype(np.float32)
+        return packed(np.c_[self.means * precisions, -precisions / 2, constants])
 
     def moments(self, points: np.ndarray) -> np.ndarray:
         """For each component, the sums of the posterior times (x, x squared, 1)."""
-        sums = np.zeros(self._coefficients.T.shape, np.float32)
-        for start in range(0, len(points), _ROWS):
-            block = np.ascontiguousarray(points[start : start + _ROWS], np.float32)
-            powers = np.empty((len(block), len(self._coefficients)), np.float32)
-            fill_powers(block, powers)
-            log_densities = powers @ self._coefficients
-            add_posterior_sums(log_densities, log_densities.max(axis=1), powers, sums)
-        return sums
+        return posterior_sums(points, self._panels)[: len(self.weights), : 2 * self.means.shape[1] + 1]
 
     def fisher_vector(self, points: np.ndarray) -> np.ndarray:
         """Gradients by the weights, means and variances, rooted and of length one.
 
         The order and signs are those of `skimage.feature.fisher_vector`.
         """
-        sums, count = self.moments(points), len(self.weights)
+        sums, count = posterior_sums(points, self._panels), len(self.weights)
+        shares = sums[:count, 2 * self.means.shape[1]]
         gradient = np.empty(count + 2 * self.means.size, np.float32)
-        gradient[:count] = (sums[:, -1] - len(points) * self.weights) / np.sqrt(self.weights)
+        gradient[:count] = (shares - len(points) * self.weights) / np.sqrt(self.weights)
         rest = gradient[count:].reshape(2, *self.means.shape)
         fill_gradients(sums, self.means, self._deviations, self.weights, rest)
-        sizes = np.abs(gradient)
-        sizes /= sizes.sum() or 1
-        return np.copysign(np.sqrt(sizes, out=sizes), gradient, out=sizes)
+        take_signed_roots(gradient, np.float32(1 / (np.abs(gradient).sum() or 1)))
+        return gradient
 
 
 def learn_codebook(descriptors: np.ndarray, dimensions: int, components: int) -> dict[str, np.ndarray]:
