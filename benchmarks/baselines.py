@@ -1,6 +1,7 @@
 """For each method, the best distance of two blocks of its templates by a peer or by plain NumPy."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -41,12 +42,35 @@ def _flat(block):
     return np.ascontiguousarray(block.reshape(len(block), -1), np.float32)
 
 
-def _l1(probes, references):
+def l1(probes, references):
     return faiss.pairwise_distances(_flat(probes), _flat(references), faiss.METRIC_L1)
 
 
+def l2(probes, references):
+    """By a matrix product, which can leave near neighbours below zero."""
+    squares = faiss.pairwise_distances(_flat(probes), _flat(references))
+    return np.sqrt(squares.clip(0, out=squares), out=squares)
+
+
+def hamming(probes, references, shifts):
+    """One call of faiss for each shift, on every core that it may use."""
+    bits, right = np.unpackbits(probes, axis=-1), references.reshape(len(references), -1)
+
+    def best_of(some):
+        best, counts = np.full((2, len(some), len(right)), right.size * 8, np.int32)
+        for shift in range(-shifts, shifts + 1):
+            left = np.packbits(np.roll(some, shift, axis=-1), axis=-1)
+            pointers = faiss.swig_ptr(left), faiss.swig_ptr(right)
+            faiss.hammings(*pointers, len(left), len(right), right.shape[1], faiss.swig_ptr(counts))
+            np.minimum(best, counts, out=best)
+        return best
+
+    with ThreadPoolExecutor(threads := faiss.omp_get_max_threads()) as pool:
+        return np.concatenate(list(pool.map(best_of, np.array_split(bits, threads))))
+
+
 def _l2(method, probes, references):
-    return faiss.pairwise_distances(_flat(probes["vector"]), _flat(references["vector"]))
+    return l2(probes["vector"], references["vector"])
 
 
 def _keypoints(method, probes, references):
@@ -57,12 +81,16 @@ def _keypoints(method, probes, references):
 
 def _fingercode(method, probes, references):
     """Without the masks."""
-    return _l1(*(side["features"].reshape(-1, *side["features"].shape[2:]) for side in (probes, references)))
+    left, right = probes["features"], references["features"]
+    every = l1(*(side.reshape(-1, *side.shape[2:]) for side in (left, right)))
+    return every.reshape(*left.shape[:2], *right.shape[:2]).min(axis=(1, 3))
 
 
 def _spectral(method, probes, references):
     """Without the masks, and without turning anything."""
-    return _l1(probes["features"].repeat(len(method.rotations({})), axis=0), references["features"])
+    turns = len(method.rotations({}))
+    every = l1(probes["features"].repeat(turns, axis=0), references["features"])
+    return every.reshape(len(probes["features"]), turns, -1).min(axis=1)
 
 
 def _shape(method, probes, references):
@@ -70,7 +98,7 @@ def _shape(method, probes, references):
         np.stack([side[name] for name in method._profiles], axis=1) for side in (probes, references)
     )
     turned = np.concatenate([np.roll(left, turn, axis=2) for turn in range(left.shape[2])])
-    return _l1(turned, right).reshape(-1, len(left), len(right)).min(axis=0)
+    return l1(turned, right).reshape(-1, len(left), len(right)).min(axis=0)
 
 
 def _fish(method, probes, references):
@@ -112,7 +140,7 @@ BASELINES = {
     "log-spectral": ("faiss L1", _spectral),
     "fish-iris": ("NumPy", _fish),
     "face": ("NumPy", _face),
-    "face-dct": ("faiss L1", lambda _, probes, references: _l1(probes["vector"], references["vector"])),
+    "face-dct": ("faiss L1", lambda _, probes, references: l1(probes["vector"], references["vector"])),
     "face-svm": ("NumPy", _svm),
     **dict.fromkeys(("face-eigen", "face-lda", "face-bayes", "face-pdm"), ("faiss L2", _l2)),
     "face-ehmm": (
@@ -127,13 +155,6 @@ BASELINES = {
             probes["vertices"], references["vertices"]
         ),
     ),
-    "codes": (
-        "faiss Hamming",
-        lambda method, probes, references: faiss.knn_hamming(
-            probes["code"].reshape(len(probes["code"]), -1).repeat(2 * method.shifts + 1, axis=0),
-            references["code"].reshape(len(references["code"]), -1),
-            1,
-        ),
-    ),
+    "codes": ("faiss Hamming", lambda _, probes, references: hamming(probes["code"], references["code"], 16)),
     "vectors": ("faiss L2", _l2),
 }
