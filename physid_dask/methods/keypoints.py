@@ -27,6 +27,8 @@ class Surface(NamedTuple):
     mask: np.ndarray
     zoom: float
     levels: int
+    ignored: np.ndarray | None = None
+    """A part of the mask that gets no keypoints."""
 
 
 class KeypointMethod(Method):
@@ -49,7 +51,7 @@ class KeypointMethod(Method):
     def extract(self, sample: Sample) -> Mapping[str, Any]:
         from physid_dask.methods.keypoints_features import describe_surface
 
-        return describe_surface(*self.surface(sample), self.keypoints)
+        return describe_surface(self.surface(sample), self.keypoints)
 
     def stages(self, sample: Sample) -> Stages:
         from physid_dask.methods.keypoints_pictures import shown, with_keypoints

@@ -9,6 +9,8 @@ from scipy.special import eval_hermite
 
 from physid_dask.errors import SampleError
 from physid_dask.kernels.matching import COEFFICIENTS, KEYED, LEVEL_STEP, NO_KEY, STRONG, SUBPIXELS
+from physid_dask.methods.keypoints import Surface
+from physid_dask.methods.regions import centre_of_mass, resized
 
 BAND = (1.0, 2.3)
 """The two blurs whose difference is the texture. Lengths are in pixels of a pyramid level."""
@@ -21,7 +23,7 @@ RADIAL = 0.2
 """How strongly a patch with little grain of its own is turned to face away from the centre."""
 PATCH = 4.0 * np.linspace(-5.2, 5.2, 24)
 """Where a patch is sampled along each of its axes."""
-CACHED = 64
+CACHED = 128
 """Patches sampled at once, so that their positions stay in the processor's cache."""
 MARGIN = 4
 PEAKS = 4
@@ -33,11 +35,11 @@ WIDEST = 1400
 """The most pixels a side, so that positions fit in int16."""
 
 
-def describe_surface(
-    grey: np.ndarray, mask: np.ndarray, zoom: float, levels: int, count: int
-) -> dict[str, np.ndarray]:
-    """Up to `count` keypoints within `mask`, from `levels` sizes of a 0..1 picture, the largest at `zoom`."""
+def describe_surface(surface: Surface, count: int) -> dict[str, np.ndarray]:
+    """The template of up to `count` keypoints."""
+    grey, mask, zoom, levels, ignored = surface
     centre, zoom = _frame(mask, zoom)
+    mask = mask if ignored is None else mask & ~ignored
     brightness = np.log(grey + np.float32(0.04))
     areas = LEVEL_STEP ** (-2.0 * np.arange(levels))
     found = []
@@ -75,9 +77,7 @@ def places_of(mask: np.ndarray, zoom: float, offsets: np.ndarray) -> np.ndarray:
 
 def _frame(mask: np.ndarray, zoom: float) -> tuple[complex, float]:
     """The origin and the zoom of a template's poses."""
-    moments = cv2.moments(mask.view(np.uint8), binaryImage=True)
-    centre = complex(moments["m10"], moments["m01"]) / moments["m00"] + (0.5 + 0.5j)
-    return centre, min(zoom, WIDEST / max(mask.shape))
+    return complex(*centre_of_mass(mask)) + (0.5 + 0.5j), min(zoom, WIDEST / max(mask.shape))
 
 
 def _blur(image: np.ndarray, sigma: float) -> np.ndarray:
@@ -89,8 +89,7 @@ def _texture(brightness: np.ndarray, mask: np.ndarray, scale: float) -> tuple[np
 
     Also the contrast that it had, and where it is clear of the mask's edge.
     """
-    how = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
-    image = cv2.resize(brightness, None, fx=scale, fy=scale, interpolation=how)
+    image = resized(brightness, scale)
     cover = cv2.resize(mask.view(np.uint8), image.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     inside = cv2.erode(cover, np.ones((2 * MARGIN + 1,) * 2, np.uint8), borderValue=(0,)) > 0
     detail = _blur(image, BAND[0]) - _blur(image, BAND[1])
@@ -155,21 +154,27 @@ def _basis() -> np.ndarray:
 
 
 def _coefficients(texture: np.ndarray, points: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    grid = (PATCH + 1j * PATCH[:, None]).ravel().astype(np.complex64)
-    axes, points = axes.astype(np.complex64)[:, None], points.astype(np.complex64)[:, None]
-    patches = np.empty((len(points), len(grid)), np.float32)
-    for start in range(0, len(points), CACHED):
-        part = np.s_[start : start + CACHED]
-        patches[part] = _sample(texture, axes[part] * grid + points[part])
-    return patches @ _basis()
+    # Each place is axis x grid + point, which one real matrix product gives faster than complex arithmetic.
+    grid = (PATCH + 1j * PATCH[:, None]).ravel()
+    ones = np.ones(len(grid))
+    terms = np.array([grid, 1j * grid, ones, 1j * ones], np.complex64).view(np.float32)
+    poses = np.column_stack([axes, points]).astype(np.complex64).view(np.float32)
+    places = (poses[start : start + CACHED] @ terms for start in range(0, len(points), CACHED))
+    return np.concatenate([_sample(texture, part.view(np.complex64)) @ _basis() for part in places])
+
+
+@functools.cache
+def _nearby() -> np.ndarray:
+    """Weights that average each coefficient with those of similar orders."""
+    gaps = (_orders()[:, None] - _orders()) / (6, 1.5)
+    nearness = np.exp(-(gaps**2).sum(axis=2) / 2).astype(np.float32)
+    return nearness / nearness.sum(axis=0)
 
 
 def _whiten(patches: np.ndarray) -> np.ndarray:
     """Even out the coefficients, or all patches of rings or saw marks would look alike."""
     patches = patches - patches.mean(axis=0)
-    gaps = (_orders()[:, None] - _orders()) / (6, 1.5)
-    nearness = np.exp(-(gaps**2).sum(axis=2) / 2).astype(np.float32)
-    patches /= np.sqrt(patches**2 @ (nearness / nearness.sum(axis=0)) + 1e-12)
+    patches /= np.sqrt(patches**2 @ _nearby() + 1e-12)
     # Then discount what this surface repeats everywhere, moving each coefficient as little as may be.
     variances, directions = np.linalg.eigh(patches.T @ patches / len(patches))
     return patches @ (directions / np.sqrt(variances + 0.1) @ directions.T)

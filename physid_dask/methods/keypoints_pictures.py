@@ -10,6 +10,7 @@ from physid_dask.methods.base import Stages
 from physid_dask.methods.keypoints import Surface
 from physid_dask.methods.keypoints_features import describe_surface, places_of
 from physid_dask.methods.pictures import BLUE, GREEN, ORANGE, as_rgb, overlaid
+from physid_dask.methods.regions import resized
 
 SIDE = 640
 TOLERANCE = 5
@@ -30,14 +31,13 @@ class Shown(NamedTuple):
 
 
 def shown(surface: Surface, count: int) -> Shown:
-    template = describe_surface(*surface, count)
+    template = describe_surface(surface, count)
     pose, code = (template[name][: int(template["found"])] for name in ("pose", "code"))
     scale = SIDE / max(surface.grey.shape)
-    how = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
     places = places_of(surface.mask, surface.zoom, np.vstack([(0, 0), pose[:, :2]])) * scale - 0.5
     signs, strong = np.split(np.unpackbits(code, axis=1).astype(np.float32), [COEFFICIENTS], axis=1)
-    grey = cv2.resize(surface.grey, None, fx=scale, fy=scale, interpolation=how)
-    return Shown(grey, places[0], places[1:], pose, (2 * signs - 1) * (2 * strong + 1))
+    patches = (2 * signs - 1) * (2 * strong + 1)
+    return Shown(resized(surface.grey, scale), places[0], places[1:], pose, patches)
 
 
 def with_keypoints(surface: Shown) -> np.ndarray:

@@ -26,6 +26,11 @@ def centre_of_mass(mask: np.ndarray) -> Point:
     return moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]
 
 
+def diameter(mask: np.ndarray) -> float:
+    """Of a disc of the same area."""
+    return float(np.sqrt(4 / np.pi * np.count_nonzero(mask)))
+
+
 def filled(curve: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """The mask within a closed curve of (corner, xy)."""
     mask = np.zeros(shape, np.uint8)

@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+from template_blocks import stacked
 
 from physid_dask.errors import SampleError
 from physid_dask.kernels.turns import best_turn
@@ -23,7 +24,7 @@ def extract(folder, *pictures):
     for picture in pictures:
         cv2.imwrite(str(folder / "photo.png"), picture)
         templates.append(METHOD.extract(Sample(str(folder / "photo.png"))))
-    return {name: np.stack([template[name] for template in templates]) for name in templates[0]}
+    return stacked(templates)
 
 
 def test_a_surface_is_recognised_turned_shrunk_and_off_centre(tmp_path):

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from physid_dask.methods.keypoints import KeypointMethod, Surface
 from physid_dask.methods.log.located import LocatedMethod
 from physid_dask.samples.sample import Sample
@@ -18,12 +16,16 @@ class Log(KeypointMethod, LocatedMethod):
     """Log ends at any rotation, weathered or dirty, with no annotations."""
 
     name = "log"
-    version = 2
-    earlier_versions = (1,)
+    version = 3
+    earlier_versions = (1, 2)
 
     def surface(self, sample: Sample) -> Surface:
+        from physid_dask.methods.log.tags import printed
+        from physid_dask.methods.regions import diameter
+
         face = self.face(sample)
-        return Surface(face.grey, face.mask, float(DIAMETER / np.sqrt(4 / np.pi * face.mask.sum())), LEVELS)
+        zoom = DIAMETER / diameter(face.mask)
+        return Surface(face.grey, face.mask, zoom, LEVELS, ignored=printed(face.grey, face.mask))
 
     def extract(self, sample: Sample) -> Mapping[str, Any]:
         return {**super().extract(sample), **self.location(sample)}

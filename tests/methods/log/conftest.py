@@ -1,11 +1,9 @@
 import csv
 import itertools
-from pathlib import Path
 
 import pytest
 from PIL import Image
-
-DATA = Path(__file__).parents[4] / "shared" / "data"
+from real_data import real_data
 
 
 @pytest.fixture
@@ -22,23 +20,11 @@ def save(tmp_path):
 
 
 @pytest.fixture
-def real_data():
-    """The folder of a real data set."""
-
-    def find(name):
-        if not (DATA / name).is_dir():
-            pytest.skip(f"the real photos in ../shared/data/{name} are absent")
-        return DATA / name
-
-    return find
-
-
-@pytest.fixture
-def real_rows(real_data):
+def real_rows():
     """The manifest rows of a real data set, with absolute paths."""
 
     def read(name):
         rows = csv.DictReader((real_data(name) / "manifest.csv").read_text().splitlines())
-        return [{**row, "path": str(DATA / name / row["path"])} for row in rows]
+        return [{**row, "path": str(real_data(name) / row["path"])} for row in rows]
 
     return read

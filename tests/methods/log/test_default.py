@@ -1,5 +1,7 @@
+import cv2
 import numpy as np
 import pytest
+from template_blocks import block_of
 
 from physid_dask.methods.log.default import Log
 from physid_dask.methods.pictures import ORANGE
@@ -12,8 +14,7 @@ ROTATIONS = LOG.rotations({})
 
 
 def extract(paths):
-    templates = [LOG.extract(Sample(path)) for path in paths]
-    return {name: np.stack([template[name] for template in templates]) for name in templates[0]}
+    return block_of(LOG, map(Sample, paths))
 
 
 def test_logs_match_at_their_turn_and_bare_ground_matches_nothing(save):
@@ -26,6 +27,19 @@ def test_logs_match_at_their_turn_and_bare_ground_matches_nothing(save):
     assert best.score[0, 1] < 0.2
     assert best.score[np.triu_indices(5, 1)][1:].min() > 0.4
     assert (block["pith_x"][0], block["pith_y"][0]) == pytest.approx(views[0].pith, abs=4)
+
+
+def test_the_same_tag_does_not_make_two_logs_alike_nor_hide_a_mate(save):
+    tag = np.full((75, 150, 3), 235, np.uint8)
+    for row, text in enumerate(["ACME Wood", "Lot 04-317", "PEFC 8529"], 1):
+        cv2.putText(tag, text, (6, 23 * row), cv2.FONT_HERSHEY_SIMPLEX, 0.75, (20, 20, 20), 2, cv2.LINE_AA)
+    photos = [render_view(log, photo).rgb for log, photo in ((0, 0), (0, 1), (1, 0))]
+    for photo in photos[0], photos[2]:
+        photo[280:355, 245:395] = tag
+    block = extract(map(save, photos))
+    distances = LOG.best(block, block, ROTATIONS).score
+    assert distances[0, 1] < 0.2
+    assert distances[0, 2] > 0.55
 
 
 def test_extraction_is_repeatable(save):

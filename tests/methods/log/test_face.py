@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+from real_data import real_data
 
 from physid_dask.errors import SampleError
 from physid_dask.methods.log.default import Log
@@ -66,7 +67,7 @@ def test_nine_in_ten_real_piths_are_found(real_rows):
 
 
 @pytest.mark.extended
-def test_logs_are_found_in_real_scenes(real_data):
+def test_logs_are_found_in_real_scenes():
     # Model-labelled centres and diameters, as shares of the longer side.
     circles = {
         "autre": (0.58, 0.41, 0.69),
@@ -102,7 +103,7 @@ def test_a_grey_log_is_known_by_its_outline_or_its_rings(save, part):
 
 
 @pytest.mark.extended
-def test_real_faces_and_cloth_are_no_logs(real_data):
+def test_real_faces_and_cloth_are_no_logs():
     for path in [*sorted(real_data("orl").glob("*/*"))[::50], real_data("textures") / "cotton_5_1.jpg"]:
         with pytest.raises(SampleError, match="no log found"):
             locate_face(Sample(str(path)))

@@ -5,6 +5,7 @@ import cv2
 import numpy as np
 import pytest
 from pydantic import ValidationError
+from template_blocks import block_of
 
 import physid_dask as pid
 from physid_dask.errors import SampleError
@@ -18,11 +19,6 @@ from physid_dask.samples.sample import Sample
 from physid_dask.synthetic.logs import ground, render_view, write_logs
 
 QUICK = [LogFingerCode(max_rotation=4, rotation_step=4), LogGabor()]
-
-
-def block_of(method, samples):
-    templates = [method.extract(sample) for sample in samples]
-    return {name: np.stack([template[name] for template in templates]) for name in templates[0]}
 
 
 def assert_separated(method, samples, subjects):

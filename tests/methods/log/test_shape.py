@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from template_blocks import stacked
 
 import physid_dask as pid
 from physid_dask.methods.log import geometry
@@ -18,10 +19,6 @@ DEGREES = np.radians(np.arange(360))
 
 def _measured(mask, pith):
     return geometry.measure(geometry.trace(mask), pith)
-
-
-def _block(templates):
-    return {name: np.stack([one[name] for one in templates]) for name in templates[0]}
 
 
 def test_an_ellipse_has_its_known_measures():
@@ -76,7 +73,7 @@ def logs():
         render_view(0, 1, 0, 500, 80),
         *(render_view(n, size=300) for n in (1, 2)),
     ]
-    return _block([_measured(view.mask, view.pith) for view in views])
+    return stacked([_measured(view.mask, view.pith) for view in views])
 
 
 @pytest.mark.parametrize("feature", get_args(Feature))

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 from spectral.io import envi
+from template_blocks import block_of
 
 import physid_dask as pid
 from physid_dask.methods.log.filters import QUANTUM
@@ -17,11 +18,6 @@ WAVELENGTHS = (500, 1450)
 
 def _pixels(log=0, scan=0, angle=0):
     return np.dstack(list(render_bands(log, scan, np.array(WAVELENGTHS), angle=angle)))
-
-
-def _block(method, *samples):
-    templates = list(map(method.extract, samples))
-    return {name: np.stack([one[name] for one in templates]) for name in templates[0]}
 
 
 @pytest.fixture
@@ -38,7 +34,7 @@ def cube(tmp_path):
 
 def test_logs_are_told_apart_at_any_angle_by_the_mean_over_shared_cells(cube):
     method = LogSpectral(least_spread=0)
-    block = _block(method, cube(_pixels()), cube(_pixels(0, 1, 130)), cube(_pixels(1)))
+    block = block_of(method, map(cube, [_pixels(), _pixels(0, 1, 130), _pixels(1)]))
     scores = method.compare(block, block)
     assert np.array_equal(scores, scores[::-1].transpose(0, 2, 1))
     assert scores[:, 0, 1].min() < 0.6 * scores[:, :2, 2].min()
@@ -50,14 +46,14 @@ def test_logs_are_told_apart_at_any_angle_by_the_mean_over_shared_cells(cube):
 
 def test_blurred_logs_are_no_nearer_each_other_than_sharp_mates(cube):
     blurred = (cv2.GaussianBlur(_pixels(log), (0, 0), 3) for log in (0, 1))
-    block = _block(LogSpectral(), *map(cube, [_pixels(), _pixels(0, 1, 130), *blurred]))
+    block = block_of(LogSpectral(), map(cube, [_pixels(), _pixels(0, 1, 130), *blurred]))
     best, plain = (LogSpectral(least_spread=least).compare(block, block).min(axis=0) for least in (18, 0))
     assert plain[2, 3] < best[0, 1] < 0.7 * best[2, 3]
 
 
 def test_the_rotation_is_the_probes_anticlockwise_turn(cube):
     method = LogSpectral(alignment="none", max_rotation=180)
-    block = _block(method, *(cube(_pixels(angle=angle)) for angle in (0, 45, -110)), cube(_pixels(1)))
+    block = block_of(method, map(cube, [*(_pixels(angle=angle) for angle in (0, 45, -110)), _pixels(1)]))
     scores = method.compare(block, block)[:, 0]
     assert method.rotations({})[scores.argmin(axis=0)[:3]].tolist() == [0, 45, -110]
     assert scores[:, 1].min() < 0.6 * scores[:, 3].min()
@@ -75,10 +71,10 @@ def test_neither_layout_nor_units_matter_and_a_dead_band_is_harmless(cube):
 
 def test_other_wavelengths_are_compared_only_when_chosen(cube):
     pair = cube(_pixels()), cube(_pixels(), (503, 1450))
-    block = _block(LogSpectral(), *pair)
+    block = block_of(LogSpectral(), pair)
     with pytest.raises(pid.InputError, match=r"different wavelengths.*500 to 1450.*503 to 1450"):
         LogSpectral().compare(block, block)
-    block = _block(chosen := LogSpectral(wavelengths=500), *pair)
+    block = block_of(chosen := LogSpectral(wavelengths=500), pair)
     assert chosen.compare(block, block)[3, 0, 1] == 0
     with pytest.raises(pid.SampleError, match="no band within 10 nm of 700 nm; the nearest is at 500"):
         LogSpectral(wavelengths=700).extract(pair[0])
