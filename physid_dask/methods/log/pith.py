@@ -51,7 +51,7 @@ def find_pith(grey: np.ndarray, mask: np.ndarray) -> Point:
     (x, y), (rows, columns) = centre_of_mass(voters), np.ogrid[:GRID, :GRID]
     odds -= OFF_CENTRE * np.hypot(columns - x, rows - y) / np.sqrt(voters.sum() / np.pi)
     odds[~voters] = odds.min() - 100
-    return rescale(_refine(odds, scipy.fft.ifft2(_halved(spectrum)).real), 2 / _scale(mask))
+    return rescale(_refine(odds, _inverse(_halved(spectrum)).real), 2 / _scale(mask))
 
 
 def ring_odds(grey: np.ndarray, mask: np.ndarray) -> float:
@@ -81,11 +81,16 @@ def _texture(grey: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 def _votes(spectrum: np.ndarray, voters: np.ndarray) -> np.ndarray:
-    ballots = (
+    ballots = [
         scipy.fft.fft2(_field(spectrum, voters, wavelength, order), (PADDED, PADDED)) * _ballot(order)
         for wavelength, order in VOTES
-    )
-    return PER_VOTE * scipy.fft.ifft2(sum(ballots)).real[:GRID, :GRID]
+    ]
+    return PER_VOTE * _inverse(np.sum(ballots, axis=0)).real[:GRID, :GRID]
+
+
+def _inverse(spectrum: np.ndarray) -> np.ndarray:
+    """`scipy.fft.ifft2` of complex64, in half the time."""
+    return cv2.idft(spectrum[..., None].view(np.float32), flags=cv2.DFT_SCALE).view(np.complex64)[..., 0]
 
 
 def _square(image: np.ndarray, side: int, mode: Literal["constant", "edge"]) -> np.ndarray:
@@ -131,7 +136,8 @@ def _without_saw_marks(spectrum: np.ndarray) -> np.ndarray:
 
 @functools.cache
 def _filter(wavelength: float, order: int) -> np.ndarray:
-    plane = _plane(SIDE)
+    """For the spectrum at half size, where that holds the wave."""
+    plane = _plane(SIDE // 2 if wavelength > 4 else SIDE)
     band = np.exp(-((np.log(np.abs(plane) * wavelength / SIDE + 1e-9) / 0.4) ** 2) / 2)
     return (band * np.exp(1j * order * np.angle(plane))).astype(np.complex64)
 
@@ -139,7 +145,7 @@ def _filter(wavelength: float, order: int) -> np.ndarray:
 def _field(spectrum: np.ndarray, voters: np.ndarray, wavelength: float, order: int) -> np.ndarray:
     """2 x `order` times the texture's angle at each voter, as a complex number whose size is its clarity."""
     gains = _filter(wavelength, order)
-    response = scipy.fft.ifft2(_halved(spectrum) * _halved(gains) if wavelength > 4 else spectrum * gains)
+    response = _inverse(gains * (spectrum if gains.shape == spectrum.shape else _halved(spectrum)))
     squared = response * response
     planes = squared[..., None].view(np.float32), np.abs(squared)
     turned, energy = (resized(plane, GRID / len(plane)) for plane in planes)
