@@ -4,11 +4,11 @@ python benchmarks/log_methods.py [--data DIR] [--only TEXT] [--accuracy]
 """
 
 import argparse
-import time
 from pathlib import Path
 
 import cv2
 import numpy as np
+from log_default import stack, timed
 from threadpoolctl import threadpool_limits
 
 from physid_dask.methods.log.located import LocatedMethod
@@ -22,6 +22,7 @@ VARIANTS = [
     "log",
     "keypoints",
     "log-fingercode",
+    "log-fingercode least_spread=0",
     *(f"log-fingercode matcher={matcher}" for matcher in ("ap-s", "f", "ap-f")),
     *(f"log-fingercode distance={distance}" for distance in ("l2", "emd", "2d")),
     "log-fingercode alignment=full-circle",
@@ -40,17 +41,11 @@ VARIANTS = [
 ]
 
 
-def timed(work, *arguments):
-    start = time.thread_time()
-    return work(*arguments), time.thread_time() - start
-
-
 def extract_all(method, samples, locating):
     """The block of templates, and the seconds for each, with `locating` for the shared outline and pith."""
     method.extract(samples[0])
-    templates, seconds = timed(lambda: [method.extract(sample) for sample in samples])
-    block = {name: np.stack([template[name] for template in templates]) for name in templates[0]}
-    return block, seconds / len(samples) + locating * isinstance(method, LocatedMethod)
+    templates, seconds = timed(method.extract, samples)
+    return stack(templates), seconds + locating * isinstance(method, LocatedMethod)
 
 
 def pair_seconds(method, block, rotations):
@@ -59,7 +54,7 @@ def pair_seconds(method, block, rotations):
     full = {name: array[np.arange(side) % count] for name, array in block.items()}
     # Two copies, as between two blocks of a gallery: a block against itself may take a short cut.
     other = {name: array.copy() for name, array in full.items()}
-    return timed(method.best, full, other, rotations)[1] / side**2
+    return timed(lambda right: method.best(full, right, rotations), [other])[1] / side**2
 
 
 def main():
@@ -77,11 +72,10 @@ def main():
     same, pairs = np.equal.outer(subjects, subjects), np.triu_indices(len(samples), 1)
     locator = class_of("log-gabor")()
     locator.face(Sample(samples[0].path))
-    locating = timed(lambda: [locator.face(sample) for sample in samples])[1] / len(samples)
+    locating = timed(locator.face, samples)[1]
 
-    columns = ["Method", "Options", "EER", "Rank-1", "A template, ms", "A pair, µs"][
-        : 4 if options.accuracy else 6
-    ]
+    columns = ["Method", "Options", "EER", "Rank-1", "A template, ms", "A pair, µs"]
+    columns = columns[:4] if options.accuracy else columns
     print("|", " | ".join(columns), "|\n|" + "---|" * len(columns))
     extracted = {}
     for variant in (variant for variant in VARIANTS if options.only in variant):
