@@ -2,8 +2,10 @@
 
 import functools
 import operator
+import os
 import warnings
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,7 @@ __all__ = [
 ]
 
 BLOCK = 2**19
+MOST_THREADS = 8
 Scores = tuple[Any, Any]
 """Genuine and impostor."""
 
@@ -122,8 +125,9 @@ def _scored_pairs(genuine: Any, impostor: Any) -> tuple[np.ndarray, calibration.
 def _add_blocks(summand: Callable[[np.ndarray], Any], scores: Any, step: int = BLOCK) -> Any:
     if isinstance(scores, np.ndarray):
         flat = scores.ravel()
-        parts = (summand(flat[start : start + step]) for start in range(0, len(flat), step))
-        return functools.reduce(operator.add, parts, summand(flat[:0]))
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as threads:
+            parts = threads.map(summand, np.split(flat, range(step, len(flat), step)))
+            return functools.reduce(operator.add, parts)
     import dask
 
     shared = dask.delayed([summand], traverse=False)[0]  # one copy in the graph, not one for each block

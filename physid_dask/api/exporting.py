@@ -33,7 +33,7 @@ def export(
     root, path = files.resolve(store), files.resolve(out)
     record = finished_record(root)
     _check_target(path, root, record)
-    names, classes = _chosen(root, record, method)
+    names, cls = _chosen(root, record, method)
     files.make_folder(os.path.dirname(path))
     if format in TABLES:
         if both_directions:
@@ -43,28 +43,25 @@ def export(
         return path
     if len(names) > 1:
         raise InputError(f"{root} holds {', '.join(names)}: choose one with --method")
-    from physid_dask.api import exported_pairs, opening
+    from physid_dask.api import exported_pairs
 
-    [name] = names
-    scores = opening.open(root, methods=classes)[f"{name}/scores"].to_dataset()
-    if "best" not in scores:
-        raise InputError(f"{root} keeps no scores of {name}: give its class, as --method module:Class")
+    pairs = exported_pairs.Pairs(root, record, names[0], cls, both_directions)
     write = exported_pairs.write_bob if format == "bob" else exported_pairs.write_parquet
     with files.writing(path, like=root) as file:
-        write(file, scores, exported_pairs.counted_pairs(scores, record.methods[name], both_directions))
+        write(file, pairs)
     return path
 
 
-def _chosen(root: str, record: Record, method: Any) -> tuple[list[str], list[Any]]:
-    """The methods' names, and the classes that the caller named."""
+def _chosen(root: str, record: Record, method: Any) -> tuple[list[str], Any]:
+    """The methods' names, and the class if the caller named one."""
     if method is None:
-        return list(record.methods), []
+        return list(record.methods), None
     is_name = isinstance(method, str) and (method in record.methods or ":" not in method)
-    classes = [] if is_name else [class_of(method)]
-    name = method if is_name else classes[0].name
+    cls: Any = None if is_name else class_of(method)
+    name = method if is_name else cls.name
     if name not in record.methods:
         raise InputError(f"{root} holds {', '.join(record.methods)}, not {name}")
-    return [name], classes
+    return [name], cls
 
 
 def _check_target(path: str, root: str, record: Record) -> None:

@@ -19,9 +19,8 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any
 
-from physid_dask.engine.profile import WORKER_CONFIG
+from physid_dask.engine.profile import ALLOCATOR
 
-ALLOCATOR: dict[str, int] = WORKER_CONFIG["distributed"]["nanny"]["pre-spawn-environ"]  # type: ignore[assignment]
 ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
     **{name: str(size) for name, size in ALLOCATOR.items()},

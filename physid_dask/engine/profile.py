@@ -18,15 +18,14 @@ ROLES = ("client", "scheduler", "worker")
 PRIVATE_HTTP = {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
 """Dask's HTTP ports cannot be switched off, and by default serve logs on every interface."""
 
+ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": 128 * 2**20, "MALLOC_MMAP_THRESHOLD_": 32 * 2**20}
+"""By default a worker would hand every freed block back to the system, and pay for it in page faults."""
 WORKER_CONFIG = {
     "distributed": {
         # Monitoring would take time from the kernels.
         "worker": {"http": {"routes": []}, "profile": {"enabled": False}},
         "admin": {"tick": {"interval": "1s"}, "system-monitor": {"interval": "5s"}},
-        # Dask's default hands every freed block back to the system, and pays for it in page faults.
-        "nanny": {
-            "pre-spawn-environ": {"MALLOC_TRIM_THRESHOLD_": 128 * 2**20, "MALLOC_MMAP_THRESHOLD_": 32 * 2**20}
-        },
+        "nanny": {"pre-spawn-environ": ALLOCATOR},
     }
 }
 

@@ -1,6 +1,7 @@
 """Running a stage: units of work, batched into tasks of a useful length, a bounded number at a time."""
 
 import math
+import os
 import queue
 import sys
 import time
@@ -33,6 +34,7 @@ WORTH_A_CLUSTER_SECONDS = 6.0
 """Less work than this, on one core, is over before worker processes would have started."""
 WAIT_SECONDS = 30.0
 FEW_SUSPECTS = 4
+FEW_THREADS = 8
 OPENCV_DEFAULT = -1
 
 
@@ -56,8 +58,11 @@ class Runner:
 
     def __enter__(self) -> "Runner":
         with ExitStack() as self._stack:
-            count = GPU_THREADS if self.device == "gpu" else self._profile.workers or cores()
-            self._threads = ThreadPool(count)
+            # Counting the cores exactly takes importing Dask, which a short command should not wait for.
+            count = cores() if self._profile.kind == "threads" else min(os.cpu_count() or 1, FEW_THREADS)
+            self._threads = ThreadPool(
+                GPU_THREADS if self.device == "gpu" else self._profile.workers or count
+            )
             self._stack.callback(self._threads.close)
             self._stack.enter_context(_serial_libraries())
             if self._client is not None or self._profile.kind == "scheduler":

@@ -7,17 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from physid_dask.evaluation.blocks import Block, are_impostors
-from physid_dask.evaluation.pairs import EVERY, GenuinePairs, Labels
+from physid_dask.evaluation.pairs import GenuinePairs, Labels
 from physid_dask.evaluation.tally import Ranker, Standing, Yardsticks
 
 
 def count_rivals(mate_scores: np.ndarray, labels: Labels, blocks: Iterable[Block]) -> np.ndarray:
-    """Along samples: a row of counts of rival subjects for each gallery, then the two best subjects.
-
-    It needs whole rows of blocks.
-    """
-    yardsticks = Yardsticks(labels, [], mate_scores, 2)
-    rivals = np.zeros((len(mate_scores) + 2, len(labels.subject)), np.int32)
+    """Along samples: the count of rival subjects, then the two best ones. It needs whole rows of blocks."""
+    yardsticks = Yardsticks(labels, [], mate_scores[None], 2)
+    rivals = np.zeros((3, len(labels.subject)), np.int32)
     for _, row in groupby(blocks, lambda block: block.probes[0]):
         ranker = None
         for block in row:
@@ -32,13 +29,12 @@ def count_rivals(mate_scores: np.ndarray, labels: Labels, blocks: Iterable[Block
 class Ranking(NamedTuple):
     """Along samples."""
 
-    ranks: dict[int, np.ndarray]
-    """In each gallery."""
+    ranks: np.ndarray
     leaders: np.ndarray
     """(sample, 2): the two best subjects among all references."""
 
     def sole_rivals(self, labels: Labels) -> np.ndarray:
-        second = self.ranks[EVERY] == 2
+        second = self.ranks == 2
         return np.asarray(self.leaders[second].sum(axis=1) - labels.subject[second])  # the other is the mate
 
 
@@ -104,11 +100,12 @@ class Draws(NamedTuple):
         rivals = np.zeros(self.enrolled.shape, np.int32)
         for block in blocks:
             scores = _rival_scores(block, labels)
-            sides = zip(self.is_probe[:, block.probes], self.enrolled[:, block.references], strict=True)
-            for draw, (rows, columns) in enumerate(sides):
+            # Most probes have no rival in most draws. NaN is no probe, or a mate without a score.
+            beaten = np.fmin.reduce(scores, axis=1) <= self.mate_score[:, block.probes]
+            for draw, rows in enumerate(beaten):
                 probes = block.probes[rows]
-                ahead = scores[rows][:, columns] <= self.mate_score[draw, probes, None]
-                rivals[draw, probes] += ahead.sum(axis=1)
+                enrolled = scores[rows].compress(self.enrolled[draw, block.references], axis=1)
+                rivals[draw, probes] += (enrolled <= self.mate_score[draw, probes, None]).sum(axis=1)
         return rivals
 
 

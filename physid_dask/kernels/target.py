@@ -21,7 +21,7 @@ else:
 
 VECTOR_BYTES = {"avx512bw": 64, "avx2": 32}.get(INSTRUCTIONS, 16)
 REGISTERS = 32 if INSTRUCTIONS in ("avx512bw", "neon") else 16
-OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 """Serial and without the GIL, since Dask supplies the threads."""
 
 

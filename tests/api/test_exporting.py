@@ -11,6 +11,7 @@ from physid_dask.api import exported_pairs
 from physid_dask.api.exported_tables import as_text_cell, csv_table, latex_table
 from physid_dask.api.score_files import evaluate_file
 from physid_dask.errors import InputError
+from physid_dask.methods.arrays import Codes
 from physid_dask.store.record import read_record
 
 SUBJECTS = ["=1+1", "'=1+1", "007", "7", 'a,"b"', "@é"]
@@ -46,14 +47,9 @@ def made(tmp_path_factory):
     [{}, {"keep": "none"}, {"exclude": "session"}, {"probes": "session==a,c", "references": "session=c,b_%"}],
 )
 def test_bob_csv_gives_the_stores_own_rates(tmp_path, monkeypatch, settings):
-    store, summary = make_store(tmp_path, **settings)
-    tiles = exported_pairs.counted_pairs
+    monkeypatch.setattr(Codes, "block_size", 8)
     monkeypatch.setattr(exported_pairs, "PAIRS_AT_ONCE", 14)
-    monkeypatch.setattr(
-        exported_pairs,
-        "counted_pairs",
-        lambda scores, record, both: tiles(scores, record.model_copy(update={"score_chunk": 7}), both),
-    )
+    store, summary = make_store(tmp_path, **settings)
     found = evaluate_file(pid.export(store, tmp_path / "once.csv", format="bob"))
     assert {name: found[name] for name in COUNTED} == {name: summary[name] for name in COUNTED}
     assert found["threshold"] == -summary["threshold"]
@@ -113,7 +109,7 @@ def test_guarded_ids_stay_distinct():
 def test_a_file_is_replaced_only_by_a_whole_export_with_the_stores_permissions(made, tmp_path, monkeypatch):
     (out := tmp_path / "out.csv").write_text("earlier")
     with monkeypatch.context() as patch:
-        patch.setattr(exported_pairs, "_batches", lambda *_: 1 / 0)
+        patch.setattr(exported_pairs.Pairs, "batches", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             pid.export(made[0], out, format="bob")
     assert (os.listdir(tmp_path), out.read_text()) == (["out.csv"], "earlier")

@@ -11,7 +11,6 @@ from physid_dask.engine.analyses.searches import ranking
 from physid_dask.evaluation import blocks
 from physid_dask.evaluation.counts import count
 from physid_dask.evaluation.intervals import RATES, Evidence, differences, intervals, pivots
-from physid_dask.evaluation.pairs import EVERY
 from physid_dask.evaluation.verification import Verification, stored_verification
 
 
@@ -27,7 +26,7 @@ def _evidence(scores: StoredScores) -> Evidence:
         rates = scores.verification()
     thresholds, impostors, ranked = rates.thresholds, rates.impostor_counts, ranking(scores)
     by_subject: Any = 0
-    ranks = ranked.ranks[EVERY]
+    ranks = ranked.ranks
     parts, subject, mated = [], scores.labels.subject, ~np.isnan(ranks)
     step = partial(blocks.count_by_subject, pivots(thresholds, impostors, rates.eer))
     for counts, pairs in scores.scan(step, once=True):

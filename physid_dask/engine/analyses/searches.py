@@ -23,14 +23,10 @@ def ranking(scores: StoredScores) -> searches.Ranking:
     if scores.covers_all_pairs:
         leaders = labels.subject[scores.axes[1][scores.values("metrics/candidate_index")[:, :2]]]
         found = scores.along_samples(scores.values("metrics/probe_rank"), np.nan)
-        return searches.Ranking({EVERY: found}, scores.along_samples(leaders, 0))
+        return searches.Ranking(found, scores.along_samples(leaders, 0))
     best, mated = labels.mates(scores.genuine, EVERY)
-    rivals = scores.total(partial(searches.count_rivals, best[None]), once=False)
-    return searches.Ranking({EVERY: ranks(rivals[0], best, mated)}, rivals[1:].T)
-
-
-def probe_ranks(scores: StoredScores) -> np.ndarray:
-    return ranking(scores).ranks[EVERY]
+    rivals = scores.total(partial(searches.count_rivals, best), once=False)
+    return searches.Ranking(ranks(rivals[0], best, mated), rivals[1:].T)
 
 
 def best_impostors(scores: StoredScores) -> np.ndarray:
@@ -100,7 +96,7 @@ class OpenSet(Analysis):
     def find(self, scores: StoredScores) -> Findings:
         labels, targets = scores.labels, sorted(set(self.fpir))
         best, mated = labels.mates(scores.genuine, EVERY)
-        found = np.where(probe_ranks(scores) <= self.rank, best, np.float32(np.nan))[mated]
+        found = np.where(ranking(scores).ranks <= self.rank, best, np.float32(np.nan))[mated]
         unenrolled = ~np.isin(labels.subject, labels.subject[labels.is_reference])
         strangers = best_impostors(scores)[labels.is_probe & (unenrolled | (self.strangers == "all"))]
         thresholds = thresholds_from(found)
@@ -136,7 +132,7 @@ class GallerySize(Analysis):
         if max(self.sizes, default=0) > subjects:
             raise InputError(f"sizes: the gallery has {subjects:,} subjects, not {max(self.sizes):,}")
         sizes = np.unique(self.sizes or np.geomspace(min(2, subjects), subjects, 40).round()).astype(int)
-        rates = searches.rank1_by_gallery_size(probe_ranks(scores), subjects, sizes)
+        rates = searches.rank1_by_gallery_size(ranking(scores).ranks, subjects, sizes)
         return Findings(
             "Rank-1 rate against gallery size",
             along("gallery_size", gallery_size=(sizes, "subjects enrolled"), rank1=(rates, "rank-1 rate")),
