@@ -17,7 +17,7 @@ def float_distance(probe: tuple[np.ndarray, np.ndarray], reference: tuple[np.nda
 
 
 def main(data: str) -> None:
-    manifest, method = read_manifest(data), LogFingerCode()
+    manifest, method = read_manifest(data), LogFingerCode(least_spread=0)
     samples = [pid.Sample(path) for path in manifest.paths]
     templates = [method.extract(sample) for sample in samples]
     block = {name: np.stack([template[name] for template in templates]) for name in templates[0]}

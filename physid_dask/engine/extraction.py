@@ -11,7 +11,7 @@ import numpy as np
 from physid_dask.engine.inputs import ArrayInput
 from physid_dask.engine.rows import FAILURE, TemplateRows
 from physid_dask.errors import InputError, SampleError
-from physid_dask.methods.base import ArrayMethod, Method
+from physid_dask.methods.base import ArrayMethod, Comparer, Method
 from physid_dask.samples.sample import Sample
 from physid_dask.store.chunks import TEXT, ArrayLayout, ChunkSet
 
@@ -61,6 +61,28 @@ def checked_arrays(arrays: Any, origin: str) -> dict[str, np.ndarray]:
 def layout_of(template: Mapping[str, np.ndarray]) -> dict[str, ArrayLayout]:
     layout = {name: ArrayLayout(array.dtype.name, (), array.shape) for name, array in template.items()}
     return layout | {FAILURE: ArrayLayout(TEXT)}
+
+
+def labelled_dimensions(method: Comparer) -> dict[str, str]:
+    """Each dimension that a template labels itself, with an array DIMENSION_labels, and that array's name."""
+    return {
+        dimensions[0]: name
+        for name, dimensions in method.dimensions.items()
+        if len(dimensions) == 1 and name == f"{dimensions[0]}_labels"
+    }
+
+
+def unlike_labels(method: Comparer, dimension: str, *samples: str) -> InputError:
+    option = f"{dimension}s"
+    way_out = f", or choose some that all have with the option {option}"
+    return InputError(
+        f"{method.name} cannot compare samples with different {option}: {', but '.join(samples)}. "
+        f"Give each kind a job of its own{way_out if option in type(method).model_fields else ''}"
+    )
+
+
+def described_labels(sample: str, labels: np.ndarray) -> str:
+    return f"{sample} has {len(labels)} from {labels[0]:g} to {labels[-1]:g}"
 
 
 def extract_each(requests: list[tuple[Method, Sample]]) -> list[Outcome]:
@@ -130,6 +152,10 @@ def _put(outcome: Outcome, arrays: dict[str, np.ndarray], slot: int, chunk: Temp
         arrays[FAILURE][slot] = outcome
         return
     found, wanted = layout_of(outcome), dict(chunk.target.layout)
+    for dimension, name in labelled_dimensions(chunk.method).items():
+        if name in found and name in wanted and found[name].after != wanted[name].after:
+            odd = described_labels(chunk.fresh[slot].path, outcome[name])
+            raise unlike_labels(chunk.method, dimension, odd, f"the first has {wanted[name].after[0]}")
     if found != wanted:
         now, before = (
             {name: (array.dtype, array.after) for name, array in side.items() if name != FAILURE}

@@ -14,7 +14,6 @@ from physid_dask.store.groups import Groups, Variables
 from physid_dask.store.record import MethodRecord, Record
 
 MOST_RECORDED_DUPLICATES = 1000
-LABELS = "_labels"
 
 
 class Measured(NamedTuple):
@@ -69,16 +68,6 @@ def _axis_names(array: str, count: int) -> tuple[str, ...]:
     return tuple(f"{array}_{axis}" for axis in range(count))
 
 
-def _dimension_labels(templates: TemplatePlan) -> dict[str, Any]:
-    """The method's `coordinates`; and for an array DIMENSION_labels, that of the first usable template."""
-    labels: dict[str, Any] = dict(templates.method.coordinates(templates.shapes))
-    for name, dimensions in templates.method.dimensions.items():
-        if name in templates.shapes and name.endswith(LABELS) and dimensions == (name.removesuffix(LABELS),):
-            index, slot = divmod(int((templates.failures() == "").argmax()), templates.size)
-            labels[dimensions[0]] = templates.chunks[index].read(name)[slot]
-    return labels
-
-
 def add_samples(groups: Groups, path: str, values: dict[str, np.ndarray]) -> None:
     columns = {name: (("sample",), column) for name, column in values.items()}
     groups.add_group(path, {"sample": columns["id"], **columns}, {"coordinates": " ".join(columns)})
@@ -87,7 +76,7 @@ def add_samples(groups: Groups, path: str, values: dict[str, np.ndarray]) -> Non
 def add_templates(groups: Groups, templates: TemplatePlan, ids: np.ndarray) -> None:
     keys = templates.axis.keys.astype(np.dtypes.StringDType())
     groups.add_group(templates.group, {"sample": (("sample",), ids), "key": (("sample",), keys)})
-    for dimension, labels in _dimension_labels(templates).items():
+    for dimension, labels in {**templates.method.coordinates(templates.shapes), **templates.labels()}.items():
         groups.add_values(f"{templates.group}/{dimension}", (dimension,), labels)
     for name, array in templates.layout.items():
         named = templates.method.dimensions.get(name, ())

@@ -14,9 +14,12 @@ from physid_dask.engine.extraction import (
     Outcome,
     TemplateChunk,
     copy_rows,
+    described_labels,
     extract_each,
     fill_chunks,
+    labelled_dimensions,
     layout_of,
+    unlike_labels,
 )
 from physid_dask.engine.inputs import ArrayInput, FileInput
 from physid_dask.engine.rows import FAILURE, TemplateRows
@@ -166,10 +169,25 @@ class TemplatePlan:
     def rows(self, positions: np.ndarray) -> TemplateRows:
         return TemplateRows.at(positions, self.size, self.chunks.__getitem__)
 
+    def _read(self, name: str) -> np.ndarray:
+        parts = files.in_parallel(lambda chunks: chunks.read(name), self.chunks)
+        return np.concatenate(parts)[: len(self.axis)]
+
     def failures(self) -> np.ndarray:
-        return np.concatenate(files.in_parallel(lambda chunks: chunks.read(FAILURE), self.chunks))[
-            : len(self.axis)
-        ]
+        return self._read(FAILURE)
+
+    def labels(self) -> dict[str, np.ndarray]:
+        """Of the dimensions that templates label themselves. Raises `InputError` unless all agree."""
+        found = {}
+        for dimension, name in labelled_dimensions(self.method).items():
+            if name in self.shapes:
+                rows, usable = self._read(name), self.failures() == ""
+                first = usable.argmax()
+                if (odd := usable & (rows != rows[first]).any(axis=1)).any():
+                    pair = (described_labels(self._gallery.ids[at], rows[at]) for at in (odd.argmax(), first))
+                    raise unlike_labels(self.method, dimension, *pair)
+                found[dimension] = rows[first]
+        return found
 
 
 def extract_alone(
@@ -200,6 +218,8 @@ def make_templates(plans: list[TemplatePlan], gallery: Ordered, runner: Runner) 
             runner.computed["templates"] += plan.to_compute
     if together:
         _extract_chunks(list(together.values()), runner)
+    for plan in plans:
+        plan.labels()  # refuses a mixture before anything is scored
 
 
 def _extract_chunks(units: list[list[TemplateChunk]], runner: Runner) -> None:

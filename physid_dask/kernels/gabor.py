@@ -31,7 +31,7 @@ def gabor_kernels(
 
 
 class FilterBank:
-    """Square kernels of odd side, applied as by `cv2.filter2D` to images of one shape.
+    """Square kernels of odd side, applied as by `cv2.filter2D` to images of one shape, which wrap round.
 
     All share one forward transform. Their responses are real, so two kernels also share each
     inverse transform, as its real and imaginary parts.
@@ -39,13 +39,11 @@ class FilterBank:
 
     def __init__(self, kernels: Sequence[np.ndarray], shape: tuple[int, int]) -> None:
         self._count, self._shape = len(kernels), shape
-        self._margin = max(map(len, kernels)) // 2
-        self._padded = [cv2.getOptimalDFTSize(side + 2 * self._margin) for side in shape]
-        self._spectra = np.zeros(((len(kernels) + 1) // 2, *self._padded), np.complex64)
+        self._spectra = np.zeros(((len(kernels) + 1) // 2, *shape), np.complex64)
         for index, taps in enumerate(kernels):
-            centred = np.pad(taps.astype(np.float32), self._margin - len(taps) // 2)
-            # The conjugate makes it a correlation, whose valid part starts at the origin.
-            spectrum = scipy.fft.fft2(centred, self._padded, norm="forward").conj()
+            padded = np.pad(taps.astype(np.float32), [(0, side - len(taps)) for side in shape])
+            # The conjugate makes it a correlation.
+            spectrum = scipy.fft.fft2(np.roll(padded, -(len(taps) // 2), (0, 1)), norm="forward").conj()
             self._spectra[index // 2] += spectrum * (1j if index % 2 else 1)
 
     def block_deviations(self, image: np.ndarray, block: int) -> np.ndarray:
@@ -77,25 +75,17 @@ class FilterBank:
         return deviations.transpose(1, 0, 2).reshape(mean.shape[1], -1)[:, : self._count]
 
     def _responses(self, image: np.ndarray) -> Iterator[np.ndarray]:
-        """Each pair of kernels' responses as (row, column, 2), padded at the far ends, in one buffer."""
+        """Each pair of kernels' responses as (row, column, 2), in one buffer."""
         if image.shape != self._shape:
             raise ValueError(f"the bank is for images of shape {self._shape}, not {image.shape}")
-        spectrum = self._transform(image)
+        # No deviation depends on the mean, and without it float32 keeps more of their digits.
+        spectrum = scipy.fft.fft2(np.subtract(image, image.mean(), dtype=np.float32))
         product = np.empty_like(spectrum)
         responses = np.empty_like(_as_channels(product))
         for pair in self._spectra:
             np.multiply(spectrum, pair, out=product)
             cv2.idft(_as_channels(product), responses)
             yield responses
-
-    def _transform(self, image: np.ndarray) -> np.ndarray:
-        # No deviation depends on the mean, and without it float32 keeps more of their digits.
-        centred = np.subtract(image, image.mean(), dtype=np.float32)
-        widths = [
-            (self._margin, padded - side - self._margin)
-            for side, padded in zip(self._shape, self._padded, strict=True)
-        ]
-        return scipy.fft.fft2(np.pad(centred, widths, mode="reflect"))
 
 
 def _as_channels(values: np.ndarray) -> np.ndarray:

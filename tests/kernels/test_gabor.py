@@ -8,7 +8,8 @@ from physid_dask.methods.log.filters import ASPECT, ORIENTATIONS, SCALES
 
 def plain_deviations(image, kernels, block):
     rows, columns = (side // block for side in image.shape)
-    responses = np.stack([cv2.filter2D(image.astype(float), -1, kernel) for kernel in kernels], axis=-1)
+    wrapped = np.pad(image.astype(float), 16, "wrap")
+    responses = np.stack([cv2.filter2D(wrapped, -1, kernel)[16:-16, 16:-16] for kernel in kernels], axis=-1)
     return (
         responses[: rows * block, : columns * block].reshape(rows, block, columns, block, -1).std(axis=(1, 3))
     )

@@ -56,5 +56,8 @@ def test_a_job_refuses_cubes_with_different_wavelengths(tmp_path):
     manifest = write_cubes(tmp_path, logs=2, scans=1, bands=2)
     header = tmp_path / "log002_1.hdr"
     header.write_text(header.read_text().replace("450.0", "990.0"))
-    with pytest.raises(pid.InputError, match="different wavelengths"):
+    with pytest.raises(pid.InputError, match=r"log002_1.hdr has 2 from 990 to 1650, but log001_1.hdr has 2"):
+        pid.run(manifest, out=tmp_path / "run.zarr", **QUICK)
+    write_cube(header, 1, 0, bands=3)
+    with pytest.raises(pid.InputError, match=r"wavelengths: .*log002_1.hdr has 3 .* the first has 2"):
         pid.run(manifest, out=tmp_path / "run.zarr", **QUICK)

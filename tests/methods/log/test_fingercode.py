@@ -39,7 +39,8 @@ def test_circular_features_are_filter2d_in_each_sector(face):
     assert placed.valid.tolist() == [placed.mask[cells == cell].all() for cell in range(448)]
     found, kernels = placed.deviations(grey), gabor_kernels(BANKS["pre-alignment"], ORIENTATIONS, ASPECT)
     for index in 0, 13, 47:
-        response = cv2.filter2D(placed.picture(grey).astype(float), -1, kernels[index])
+        wrapped = np.pad(placed.picture(grey).astype(float), 16, "wrap")
+        response = cv2.filter2D(wrapped, -1, kernels[index])[16:-16, 16:-16]
         wanted = [response[cells == cell].std() for cell in range(448)]
         np.testing.assert_allclose(found[:, index], wanted * placed.valid, atol=2e-3)
 
