@@ -5,15 +5,18 @@ from contextlib import suppress
 import numba
 import numpy as np
 
-_SPACE, _PLUS, _MINUS, _POINT, _ZERO, _E = b" +-.0e"
+_NEWLINE, _SPACE, _PLUS, _MINUS, _POINT, _ZERO, _E = b"\n +-.0e"
 _LOWER_CASE = 32
 _POWERS = 10.0 ** np.arange(309)
 
 
-def read_numbers(data: bytes, start: int, most: int) -> np.ndarray | None:
-    """The first `most` numbers between white space, from `start` on. None if one is no decimal number."""
+def read_numbers(data: bytes, start: int, most: int, columns: int = 0) -> np.ndarray | None:
+    """The first `most` numbers between white space, from `start` on.
+
+    None if one is no decimal number, or if `columns` is given and a line has another count of them.
+    """
     values = np.empty(most)
-    count = _parse(np.frombuffer(data + b" " * (not data[-1:].isspace()), np.uint8)[start:], values)
+    count = _parse(np.frombuffer(data + b"\n" * (data[-1:] != b"\n"), np.uint8)[start:], values, columns)
     return None if count < 0 else values[:count]
 
 
@@ -26,9 +29,9 @@ def _digits(text: np.ndarray, at: np.uint64, value: float) -> tuple[np.uint64, f
 
 
 @numba.njit(nogil=True, error_model="numpy")
-def _parse(text: np.ndarray, values: np.ndarray) -> int:
+def _parse(text: np.ndarray, values: np.ndarray, columns: int) -> int:
     """The text ends in white space, so only the outer loop need look for its end."""
-    count, at, one = 0, np.uint64(0), np.uint64(1)
+    count, above, at, one = 0, 0, np.uint64(0), np.uint64(1)
     while at < np.uint64(len(text)) and count < len(values):
         if text[at] > _SPACE:
             sign = -1.0 if text[at] == _MINUS else 1.0
@@ -49,6 +52,10 @@ def _parse(text: np.ndarray, values: np.ndarray) -> int:
             factor = _POWERS[int(min(abs(power), len(_POWERS) - 1))]
             values[count] = sign * (value / factor if power < 0 else value * factor)
             count += 1
+        if columns and text[at] == _NEWLINE:
+            if count != above and count != above + columns:
+                return -1
+            above = count
         at += one
     return count
 

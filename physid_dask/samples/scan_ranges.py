@@ -71,14 +71,20 @@ def read_depth_png(
 
 def read_xyz(data: bytes) -> np.ndarray:
     """A point on each line. Titles above them, and colours or normals after them, are skipped."""
-    check_size(data.count(b"\n"))
+    from physid_dask.samples.scan_numbers import read_numbers
+
+    check_size(lines := data.count(b"\n"))
     first = _XYZ_ROW.search(data, 0, _XYZ_HEADER_BYTES)
     if first is None:
         raise SampleError("the scan is empty: no line near the top starts with three numbers")
     check_last_number(data)
     decimal_comma = re.search(rb"\d[ \t;]+[-+\d]", first[0])
     text = data[first.start() :].translate(bytes.maketrans(b",;", b". " if decimal_comma else b"  "))
-    try:
+    columns = len(text[: len(first[0].splitlines()[0])].split())
+    values = read_numbers(text, 0, min((lines + 1) * columns + 1, len(text)), columns)
+    if values is not None and not len(values) % columns:
+        return values.reshape(-1, columns)[:, :3]
+    try:  # NumPy also knows NaN and comments.
         return np.loadtxt(io.BytesIO(text), ndmin=2)[:, :3]
     except ValueError as error:
         raise SampleError(f"{DAMAGED}: its lines are not all numbers, and as many as the first") from error

@@ -131,6 +131,12 @@ def test_xyz_as_people_save_it(read, data):
     assert np.array_equal(read("a.xyz", data).points, POINTS)
 
 
+@pytest.mark.parametrize("data", [b"1 2 3\n4 5\n6 7 8 9\n", b"1 2 3\n4 5 6 7 8 9\n", b"1 2 3\n4 5 "])
+def test_xyz_lines_of_different_lengths_fail(read, data):
+    with pytest.raises(SampleError, match="as many as the first"):
+        read("a.xyz", data)
+
+
 @pytest.mark.parametrize(
     "data",
     [
