@@ -23,7 +23,7 @@ from physid_dask.methods.face.correspondence import generic_frame, image_and_ver
 from physid_dask.methods.face.default import Face
 from physid_dask.methods.face.landmarks import NAMES, chosen
 from physid_dask.methods.face.registration import register
-from physid_dask.methods.face.relief import weight_maps
+from physid_dask.methods.face.relief import coarse_weight_maps, weight_maps
 from physid_dask.samples.scan import read_scan
 from physid_dask.synthetic.faces_scanner import Scanner
 
@@ -34,6 +34,7 @@ CONDITIONS = {
     "standard": {},
     "strong": {"strong": True},
     "harsh": {"strong": True, "scanner": Scanner(spacing=2.0, noise=0.7, spikes=0.02, holes=6)},
+    "shrunk": {"probe_scale": 0.9},
 }
 
 
@@ -74,9 +75,11 @@ def speed(seed: int) -> None:
     print(f"{points:,.0f} points to a depth image: {ours * 1e3:.1f} ms")
     print(f"trimesh ICP to convergence: {converged * 1e3:.0f} ms, {converged / ours:.0f}x (target 5x)")
     print(f"the same, cut off at its default 20 steps: {capped * 1e3:.0f} ms, {capped / ours:.0f}x")
-    block = {
-        "relief": np.random.default_rng(seed).random((1024, np.count_nonzero(weight_maps())), np.float32)
-    }
+    rng, weights = (
+        np.random.default_rng(seed),
+        {"relief": weight_maps(), "resized_relief": coarse_weight_maps()},
+    )
+    block = {name: rng.random((1024, np.count_nonzero(maps)), np.float32) for name, maps in weights.items()}
     (comparing,) = race(lambda: Face().compare(block, block), rounds=3)
     print(f"face compares {1024**2 / comparing:,.0f} pairs a second")
 

@@ -27,7 +27,7 @@ def eleven(landmarks68: np.ndarray) -> np.ndarray:
 
 
 def simulate(
-    seed: int, people: int = 109, strong: bool = False, scanner: Scanner = SCANNER
+    seed: int, people: int = 109, strong: bool = False, scanner: Scanner = SCANNER, probe_scale: float = 1
 ) -> Iterator[Simulated]:
     """Two neutral scans of each person and seven with expressions.
 
@@ -44,7 +44,8 @@ def simulate(
             mixed = expressions[rng.choice(len(expressions), count, replace=False)]
             face = neutral + np.tensordot(rng.uniform(0.7 if strong else 0.3, 1, count), mixed, 1)
             scan = scanner.scan(face, model["triangles"], eleven(face[model["landmarks68"]]), rng)
-            yield Simulated(person, "test" if count else "train", *scan)
+            split, scale = ("test", probe_scale) if count else ("train", 1)
+            yield Simulated(person, split, *(scale * points for points in scan))
 
 
 def write_scans(folder: Path, scans: Iterator[Simulated]) -> Path:

@@ -12,8 +12,8 @@ from scipy.spatial import KDTree
 
 from physid_dask.errors import InputError
 from physid_dask.kernels.surfaces import cast_rays
-from physid_dask.methods.face.base import SIDE
 from physid_dask.methods.face.detection import GENERIC
+from physid_dask.methods.face.recogniser import SIDE
 from physid_dask.methods.face.registration import Registered
 from physid_dask.methods.face.rigid import mean_shape
 from physid_dask.methods.face.spline import thin_plate_spline
@@ -56,7 +56,9 @@ def fit_frame(faces: Sequence[Registered], warped_by: Sequence[int]) -> Frame:
 
     The paper takes one face, and drops what is far from any, which lets one bad scan spoil every template.
     """
-    landmarks = mean_shape(np.array([face.landmarks for face in faces]), GENERIC)
+    # In one order, so that all recognisers get the same frame to the bit, and share its resampled faces.
+    shapes = sorted(face.landmarks.tolist() for face in faces)
+    landmarks = mean_shape(np.array(shapes), GENERIC)
     depths = np.array([_first_hits(warped_mesh(face, landmarks, warped_by)) for face in faces])
     base = np.ma.median(np.ma.masked_invalid(depths), axis=0).filled(np.nan)
     near = (np.abs(depths - base) <= CROP).mean(axis=0)
@@ -88,13 +90,12 @@ def image_and_vertices(
 
 def warped_mesh(face: Registered, landmarks: np.ndarray, warped_by: Sequence[int]) -> np.ndarray:
     """(row, column, 3) vertices, NaN beside the face, bent to take the chosen landmarks to these."""
-    mesh = face.surface.filled.vertices()
-    if chosen := list(warped_by):
-        mesh = thin_plate_spline(face.landmarks[chosen], landmarks[chosen], mesh.reshape(-1, 3)).reshape(
-            mesh.shape
-        )
-    mesh[~face.surface.within_outline()] = np.nan
-    return mesh
+    flat = face.surface.filled.vertices().reshape(-1, 3)
+    inside = np.flatnonzero(face.surface.within_outline())
+    points, mesh = flat.take(inside, axis=0), np.full_like(flat, np.nan)
+    chosen = list(warped_by)
+    mesh[inside] = thin_plate_spline(face.landmarks[chosen], landmarks[chosen], points) if chosen else points
+    return mesh.reshape(*face.surface.measured.shape, 3)
 
 
 def resample(mesh: np.ndarray, base: np.ndarray, resampling: str) -> np.ndarray:

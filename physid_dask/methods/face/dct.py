@@ -8,9 +8,8 @@ from pydantic import Field, model_validator
 
 from physid_dask.kernels.devices import Array
 from physid_dask.methods.base import Stages, Templates
-from physid_dask.methods.face.base import enlarged
 from physid_dask.methods.face.cosines import BLOCK, as_blocks, as_image, block_patterns
-from physid_dask.methods.face.recogniser import Recogniser, distances
+from physid_dask.methods.face.recogniser import Recogniser, distances, enlarged
 from physid_dask.samples.sample import Sample
 
 FLAT = 1e-5

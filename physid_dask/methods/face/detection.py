@@ -153,6 +153,6 @@ def _summit(places: np.ndarray, score: np.ndarray) -> float:
 
 
 def _on(surface: Surface, places: ArrayLike) -> np.ndarray:
-    points = np.pad(np.asarray(places, float), ((0, 0), (0, 1)))
-    points[:, 2] = np.nan_to_num(surface.under(points)[0], nan=float(surface.depth.min()))
-    return points
+    flat = np.asarray(places, float)
+    depth = surface.under(flat)[0]
+    return np.column_stack([flat, np.where(np.isnan(depth), surface.depth.min(), depth)])

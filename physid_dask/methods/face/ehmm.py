@@ -8,8 +8,7 @@ import numpy as np
 from physid_dask.errors import SampleError
 from physid_dask.kernels.devices import Array
 from physid_dask.methods.base import Stages, Templates
-from physid_dask.methods.face.base import enlarged
-from physid_dask.methods.face.recogniser import Recogniser
+from physid_dask.methods.face.recogniser import Recogniser, enlarged
 from physid_dask.samples.sample import Sample
 
 

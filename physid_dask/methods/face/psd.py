@@ -37,3 +37,9 @@ class FacePsd(PointSetMethod):
         from physid_dask.kernels.point_sets import point_set_distances
 
         return point_set_distances(probes["vertices"], references["vertices"])
+
+
+class BaseMesh(FacePsd):
+    """The groundwork of every recogniser: it learns the mean landmarks and the base mesh, and no more."""
+
+    name = "the base mesh"

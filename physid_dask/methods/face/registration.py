@@ -9,16 +9,10 @@ from physid_dask.errors import SampleError
 from physid_dask.methods.face.cloud import Reader, check_cloud
 from physid_dask.methods.face.detection import detect_landmarks, generic_landmarks_on
 from physid_dask.methods.face.given import check_on_scan, completed, given_landmarks, pose_from
-from physid_dask.methods.face.rigid import moved, moved_back
+from physid_dask.methods.face.rigid import moved, moved_back, pose_of, turn_about
 from physid_dask.methods.face.search import Found, check_found, generic_points, on_symmetry_plane, search
-from physid_dask.methods.face.size import check_size
-from physid_dask.methods.face.surface import (
-    FINE_STEP,
-    Cleaned,
-    inlier_weights,
-    smoothed,
-    without_spikes,
-)
+from physid_dask.methods.face.size import checked_size
+from physid_dask.methods.face.surface import FINE_STEP, Cleaned, inlier_weights, smoothed, without_spikes
 from physid_dask.samples.sample import Sample
 from physid_dask.synthetic.faces_shape import generic_depth
 
@@ -32,10 +26,21 @@ class Registered(NamedTuple):
     surface: Cleaned
     landmarks: np.ndarray
     """(11, 3) in the face's own axes."""
+    size: float
+    """Where the generic face's is 1."""
 
     @property
     def landmarks_in_scan(self) -> np.ndarray:
         return moved(self.landmarks, self.pose)
+
+    def at_generic_size(self) -> Cleaned:
+        """Shrunk or enlarged, and laid on the generic face anew, so that the scan's scale plays no part."""
+        _, pose = self.surface.known.align(_steady_points() * self.size, np.eye(4), (12,) * 5)
+        # The plane of symmetry stays where it is.
+        pitch = np.degrees(np.arctan2(pose[2, 1], pose[2, 2]))
+        pose = pose_of(turn_about("x", pitch), pose[:3, 3] * (0, 1, 1))
+        points = moved_back(self.surface.filled.vertices()[self.surface.measured], pose) / self.size
+        return smoothed(points, np.ones(len(points)), FINE_STEP, 1.0, FINE_STEP)
 
 
 def register_sample(sample: Sample, reader: Reader, registration: str, guided: bool) -> Registered:
@@ -57,7 +62,7 @@ def register(points: np.ndarray, given: np.ndarray | None = None, rigid: bool = 
         check_on_scan(given, points)
         pose = pose_from(given)
     found = search(points) if pose is None else Found(1.0, pose)
-    check_size(points, found)
+    size = checked_size(points, found)
     check_found(points, found)
     pose = found.pose
     front, reach = without_spikes(moved_back(points, pose))
@@ -71,7 +76,7 @@ def register(points: np.ndarray, given: np.ndarray | None = None, rigid: bool = 
     landmarks = generic_landmarks_on(surface.filled) if rigid else detect_landmarks(surface)
     if given is not None:
         landmarks = completed(moved_back(given, pose), landmarks)
-    return Registered(pose, surface, landmarks)
+    return Registered(pose, surface, landmarks, size)
 
 
 @functools.cache

@@ -41,6 +41,14 @@ def weight_maps() -> np.ndarray:
     return maps
 
 
+@functools.cache
+def coarse_weight_maps() -> np.ndarray:
+    """The same at every second row and column, and 0 between them."""
+    maps = np.zeros_like(weight_maps())
+    maps[:, ::2, ::2] = weight_maps()[:, ::2, ::2]
+    return maps
+
+
 def relief_maps(face: Cleaned) -> np.ndarray:
     """(feature, y, |x|) in units of `CAPS`; NaN where the scan has no points."""
     depth = cv2.GaussianBlur(face.filled.depth, (0, 0), 1.3)

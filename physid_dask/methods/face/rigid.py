@@ -1,5 +1,6 @@
 """Poses as 4 x 4 matrices, and Procrustes analysis."""
 
+import cv2
 import numpy as np
 
 
@@ -7,6 +8,11 @@ def pose_of(turn: np.ndarray, shift: np.ndarray | tuple[float, ...] = (0, 0, 0))
     pose = np.eye(4)
     pose[:3, :3], pose[:3, 3] = turn, shift
     return pose
+
+
+def turn_about(axis: str, degrees: float) -> np.ndarray:
+    """Anticlockwise, as seen from the positive end of x, y or z."""
+    return cv2.Rodrigues(np.radians(degrees) * np.eye(3)["xyz".index(axis)])[0]
 
 
 def moved(points: np.ndarray, pose: np.ndarray) -> np.ndarray:

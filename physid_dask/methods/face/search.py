@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from physid_dask.errors import SampleError
 from physid_dask.methods.face.cloud import BUST, SCALE_OPTIONS, bounds, size_advice, thinned
-from physid_dask.methods.face.rigid import moved, moved_back, pose_of
+from physid_dask.methods.face.rigid import moved, moved_back, pose_of, turn_about
 from physid_dask.methods.face.surface import Surface, front_of
 from physid_dask.synthetic.faces_shape import generic_depth
 
@@ -109,17 +108,15 @@ def _likeliest(front: Surface, noses: np.ndarray, turns: np.ndarray) -> tuple[fl
 def _views() -> list[np.ndarray]:
     """From the front, from behind, along the other axes, and then along the diagonals."""
     directions = sorted(itertools.product((0, 1, -1), repeat=3), key=np.count_nonzero)[1:]
-    angles = [(-np.arctan2(y, np.hypot(x, z)), np.arctan2(x, z)) for x, y, z in directions]
-    return [pose_of(turn) for turn in Rotation.from_euler("xy", angles).as_matrix()]
+    angles = np.degrees([(-np.arctan2(y, np.hypot(x, z)), np.arctan2(x, z)) for x, y, z in directions])
+    return [pose_of(turn_about("y", yaw) @ turn_about("x", pitch)) for pitch, yaw in angles]
 
 
 @functools.cache
 def _turns() -> np.ndarray:
     """Upright, every other roll, and looking aside."""
-    angles = [(0, roll) for roll in range(0, 360, 45)] + [
-        (yaw, roll) for yaw in (-35, 35) for roll in (0, 180)
-    ]
-    return Rotation.from_euler("yz", angles, degrees=True).as_matrix()
+    angles = [*itertools.product([0], range(0, 360, 45)), *itertools.product((-35, 35), (0, 180))]
+    return np.array([turn_about("z", roll) @ turn_about("y", yaw) for yaw, roll in angles])
 
 
 def _noses(front: Surface) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Refusing a face that is too small or too large for an adult's, as a scan in the wrong units shows one."""
+"""A face's size. One that is too small or too large for an adult's shows a scan in the wrong units."""
 
 import functools
 import itertools
@@ -36,14 +36,14 @@ class Sized(NamedTuple):
     seen: float
 
 
-def check_size(points: np.ndarray, found: Found) -> None:
-    """Raise `SampleError` if the scan's face, which need not be the one `found`, is no adult's size."""
+def checked_size(points: np.ndarray, found: Found) -> float:
+    """Of the face that was found. Raises `SampleError` if it, or a likelier one, is no adult's size."""
     front = _front(points, found.pose)
     own = _sized(front, _whole_face(), 8)
     likely, whole = found.likeness >= LIKELY, own.seen >= LEAST_SEEN
     size, best = 1.0, found.likeness * own.fit
     if whole and best >= NO_DOUBT and ADULT[0] <= own.size <= ADULT[1]:
-        return
+        return own.size
     if likely and whole and own.gain > CLEARLY and _features_agree(front, own.size):
         size = own.size
     # Far from its own scale, the search lays the generic face badly, or on an ear. Hair and crops make many
@@ -64,6 +64,7 @@ def check_size(points: np.ndarray, found: Found) -> None:
         raise SampleError(
             f"impossible size: the face is about {size:.2f} times a typical adult's; {SCALE_OPTIONS}"
         )
+    return float(np.clip(own.size, *ADULT))
 
 
 def _features_agree(front: Surface, size: float) -> bool:

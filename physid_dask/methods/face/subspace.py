@@ -7,8 +7,7 @@ import numpy as np
 
 from physid_dask.errors import InputError
 from physid_dask.methods.base import Stages
-from physid_dask.methods.face.base import SIDE, enlarged
-from physid_dask.methods.face.recogniser import Recogniser
+from physid_dask.methods.face.recogniser import SIDE, Recogniser, enlarged
 from physid_dask.samples.sample import Sample
 
 NEGLIGIBLE = 1e-10

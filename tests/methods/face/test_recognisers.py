@@ -1,9 +1,9 @@
 import csv
-from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
+from real_data import real_data
 from scipy.fft import dctn
 from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal, norm
@@ -15,7 +15,6 @@ from physid_dask.methods.options import make_methods
 from physid_dask.samples.sample import Sample
 from physid_dask.synthetic.faces import SMALLEST_DEMO, write_demo
 
-ORL = Path(__file__).parents[4] / "shared/data/orl"
 PEOPLE, PHOTOS = 6, 4
 SUBJECTS = [f"p{person}" for person in range(PEOPLE) for _ in range(PHOTOS)]
 PROTOCOL = {"train": "split=train", "references": "split=train", "probes": "split=test"}
@@ -229,13 +228,13 @@ def test_options():
 
 
 @pytest.mark.extended
-@pytest.mark.skipif(not ORL.exists(), reason="the ORL photos are not in ../shared/data")
 def test_the_known_values_on_orl():
-    with (ORL / "manifest.csv").open() as file:
+    orl = real_data("orl")
+    with (orl / "manifest.csv").open() as file:
         rows = list(csv.DictReader(file))
     (training, subjects), (probes, truth) = (
         zip(
-            *((Sample(str(ORL / row["path"])), row["subject"]) for row in rows if row["split"] == split),
+            *((Sample(str(orl / row["path"])), row["subject"]) for row in rows if row["split"] == split),
             strict=True,
         )
         for split in ("train", "test")

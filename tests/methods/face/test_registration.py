@@ -5,12 +5,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from real_data import real_data
 from scipy.spatial.transform import Rotation
 
 import physid_dask as pid
 from physid_dask.errors import InputError, SampleError
 from physid_dask.methods.face import registration
-from physid_dask.methods.face.base import FaceMethod
 from physid_dask.methods.face.correspondence import (
     X,
     Y,
@@ -23,6 +23,7 @@ from physid_dask.methods.face.default import Face
 from physid_dask.methods.face.detection import GENERIC
 from physid_dask.methods.face.given import OTHER_SIDE
 from physid_dask.methods.face.landmarks import NAMES, chosen
+from physid_dask.methods.face.recogniser import Recogniser
 from physid_dask.methods.face.registration import register
 from physid_dask.methods.options import make_methods
 from physid_dask.samples.sample import Sample
@@ -31,12 +32,10 @@ from physid_dask.synthetic.faces_scanner import Scanner
 from physid_dask.synthetic.faces_shape import generic_depth
 
 ROOT = Path(__file__).parents[3]
-DATA = ROOT.parent / "shared/data/faces3d"
 POINTS, LANDMARKS = scan_face(1, scanner=Scanner(spacing=2, holes=0))
-real = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/data/faces3d is absent")
 
 
-class Depth(FaceMethod):
+class Depth(Recogniser):
     def extract(self, sample):
         return {"image": self.image(sample), **self.location(sample)}
 
@@ -54,6 +53,11 @@ def sample_of(folder, points=POINTS, landmarks=None, name="scan"):
         return Sample(str(folder / f"{name}.xyz"))
     write_landmarks(folder / f"{name}.csv", landmarks)
     return Sample(str(folder / f"{name}.xyz"), {"landmarks": str(folder / f"{name}.csv")})
+
+
+def block_of(method, samples):
+    templates = list(map(method.extract, samples))
+    return {name: np.array([template[name] for template in templates]) for name in templates[0]}
 
 
 def ellipsoid(count, radii):
@@ -290,7 +294,7 @@ def test_face_tells_people_apart_across_expressions(tmp_path):
         for person in range(4)
         for session in (0, 2 + person)
     ]
-    block = {"relief": np.array([Face().extract(sample)["relief"] for sample in samples])}
+    block = block_of(Face(), samples)
     scores, same = Face().compare(block, block), np.kron(np.eye(4), np.ones((2, 2))) > 0
     assert scores[same].max() < scores[~same].min()
     assert not scores.diagonal().any()
@@ -299,18 +303,46 @@ def test_face_tells_people_apart_across_expressions(tmp_path):
         assert all(np.isfinite(picture).all() and picture.std() > 0 for _, picture in pictures)
 
 
-@real
+@pytest.mark.parametrize("scale", [0.9, 1.1, (0.92, 0.92, 1)])
+def test_face_knows_people_at_a_slightly_wrong_scale(tmp_path, scale):
+    references, probes = (
+        block_of(
+            Face(),
+            [
+                sample_of(tmp_path, scan_face(person, session)[0] * factor, name=f"{person}-{session}")
+                for person in range(3)
+            ],
+        )
+        for session, factor in ((0, 1), (1, scale))
+    )
+    scores, same = Face().compare(probes, references), np.eye(3, dtype=bool)
+    assert scores[same].max() < scores[~same].min()
+    np.testing.assert_allclose(probes["face_size"] / references["face_size"], np.min(scale), rtol=0.04)
+    # Version 1 stored only the faces as scanned.
+    as_scanned = Face().compare(probes, {"relief": references["relief"]})
+    assert (scores[same] < as_scanned[same] - 0.1).all()
+
+
+def test_a_fit_on_shared_groundwork_is_the_same(tmp_path):
+    samples = [sample_of(tmp_path, scan_face(person)[0], name=str(person)) for person in range(3)]
+    eigen, dct = make_methods(["face-eigen", "face-dct"], {"landmarks": "7"})
+    assert eigen.groundwork() == dct.groundwork()
+    shared = eigen.with_fit(dct.groundwork().fit(samples, "abc")).fit(samples, "abc")
+    np.testing.assert_equal(shared, eigen.fit(samples, "abc"))
+
+
 @pytest.mark.extended
 def test_a_real_scan_has_its_landmarks_within_8_mm():
-    truth = json.loads((DATA / "james.ljson").read_text())["groups"]["LJSON"]["landmarks"]["points"]
-    found = Face().extract(Sample(str(DATA / "james.obj")))["landmarks"]
+    folder = real_data("faces3d")
+    truth = json.loads((folder / "james.ljson").read_text())["groups"]["LJSON"]["landmarks"]["points"]
+    found = Face().extract(Sample(str(folder / "james.obj")))["landmarks"]
     counterparts = np.array(truth)[[26, 23, 34, 20, 17, 37, 40, 54, 62, 48, 8]]
     assert np.linalg.norm(found - counterparts, axis=1).max() < 8
 
 
-@real
 @pytest.mark.extended
 def test_simulated_people_are_identified_and_landmarked(tmp_path, monkeypatch):
+    real_data("faces3d")
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     from faces_simulation import simulate, write_scans
 
