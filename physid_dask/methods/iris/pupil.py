@@ -128,9 +128,10 @@ def find_pupil(rgb: np.ndarray) -> Outline:
 
 def _dark_hulls(grey: np.ndarray) -> list[np.ndarray]:
     """The convex hulls of the largest compact regions under each of a ladder of levels."""
-    hulls = []
+    # Closing the picture once opens its dark regions at every level.
+    hulls, closed = [], cv2.morphologyEx(grey, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
     for level in np.geomspace(0.018, 0.8, LEVELS) * np.quantile(grey[::2, ::2], 0.98):
-        dark = cv2.morphologyEx((grey < level).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+        dark = (closed < float(level)).view(np.uint8)
         contours, _ = cv2.findContours(dark, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
         contours = [contour for contour in contours if len(contour) > 4 * SMALLEST]
         # The edge of a hole runs the other way round, so its area has the other sign.

@@ -104,6 +104,11 @@ def test_an_iris_without_a_pattern_fails(tmp_path, options, style):
         FishIris(**options).extract(blank)
 
 
+def test_a_blank_strip_gives_no_template():
+    with pytest.raises(SampleError, match="no pattern"):
+        pattern_template(np.full((64, 512), 0.5, np.float32), np.ones((64, 512), bool))
+
+
 def test_only_the_papers_codes_are_kept_when_shifts_change():
     default, few, many = (template_digest(FishIris(shifts=shifts)) for shifts in ("auto", 16, 32))
     assert default != few == many
