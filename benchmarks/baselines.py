@@ -116,13 +116,17 @@ def _fish(method, probes, references):
     return (np.maximum(correlation("pattern"), 0.9 * apart) / np.sqrt(abs(correlation("cover")))).max(axis=0)
 
 
-def _face(method, probes, references):
-    weights, best = np.ones(probes["relief"].shape[1], np.float32), []
-    for probe in probes["relief"].astype(np.float32):
-        capped = np.minimum(np.abs(probe - references["relief"]), 1)
+def _capped(probes, references):
+    weights, means = np.ones(probes.shape[1], np.float32), []
+    for probe in probes.astype(np.float32):
+        capped = np.minimum(np.abs(probe - references), 1)
         known = capped == capped
-        best.append(np.where(known, capped, 0) @ weights / (known @ weights))
-    return best
+        means.append(np.where(known, capped, 0) @ weights / (known @ weights))
+    return means
+
+
+def _face(method, probes, references):
+    return np.minimum(*(_capped(probes[name], references[name]) for name in ("relief", "resized_relief")))
 
 
 def _svm(method, probes, references):

@@ -51,6 +51,9 @@ def fitted(
                 return method.with_fit(stored_fit(workspace.root, workspace.record.metadata, name)), key
     with suppress(DamagedError):
         return method.with_fit(load_arrays(workspace.scratch(key))), key
+    if (groundwork := method.groundwork()) is not None:
+        groundwork, _ = fitted(groundwork, source, keys, gallery, workspace, runner, refit)
+        method = method.with_fit(groundwork.fitted)
     seconds = runner.guess(method, SECONDS_A_TEMPLATE * len(gallery))
     _prepare(method, source, [row for *_, row in training], runner, seconds)
     request = (method, [source.sample(row) for *_, row in training], [subject for subject, *_ in training])

@@ -144,6 +144,13 @@ class Method(Comparer):
         """The types of file that it reads."""
         return PHOTO_SUFFIXES
 
+    def groundwork(self) -> "Method | None":
+        """A method that is fitted first, and once for all that name it.
+
+        `training_steps` and `fit` then find its arrays in `self.fitted`.
+        """
+        return None
+
     def training_steps(self) -> list[tuple[Any, ...]]:
         """The arguments of the calls to `Sample.shared` that `fit` makes for every sample.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -41,7 +42,13 @@ class Sample:
         """`step(self, *arguments)`, computed once for all the methods of a job. Treat it as read-only."""
         key = self.step_key(step, *arguments)
         if key not in self._shared:
-            self._shared[key] = step(self, *arguments)
+            try:
+                self._shared[key] = step(self, *arguments)
+            except SampleError as error:  # a search that fails is the longest of all
+                self._shared[key] = copy.copy(error)
+                raise
+        if isinstance(self._shared[key], SampleError):
+            raise copy.copy(self._shared[key])
         return self._shared[key]
 
     def step_key(self, step: Callable[..., Any], *arguments: Hashable) -> Hashable:
