@@ -4,11 +4,9 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-import cv2
 import numpy as np
 
 from physid_dask.errors import SampleError, import_extra, some_of
-from physid_dask.samples.photo import decode_photo
 
 LONGEST_SIDE = 3000
 
@@ -19,6 +17,8 @@ def read_product_code(data: bytes) -> str:
     A worn EAN-13 can pass its checksum as another number. So the photo is read in several ways, and all
     readings must agree.
     """
+    from physid_dask.samples.photo import decode_photo
+
     zxing = import_extra("zxingcpp", "barcodes")
     photo = decode_photo(data, LONGEST_SIDE)
     grey = np.rint(255 * photo.grey).astype(np.uint8)
@@ -62,6 +62,8 @@ def _product_in(text: str) -> str | None:
 
 
 def _rescaled(grey: np.ndarray) -> Iterator[np.ndarray]:
+    import cv2
+
     for zoom in (1, 2, 3):
         if zoom * max(grey.shape) <= LONGEST_SIDE:
             view = cv2.resize(grey, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
@@ -71,6 +73,8 @@ def _rescaled(grey: np.ndarray) -> Iterator[np.ndarray]:
 
 def _turned(grey: np.ndarray) -> Iterator[np.ndarray]:
     """The reader scans rows and columns, which miss bars at a slant."""
+    import cv2
+
     height, width = grey.shape
     zoom = min(2, LONGEST_SIDE / np.hypot(width, height))
     side = int(zoom * np.hypot(width, height))

@@ -52,13 +52,11 @@ class Default(TextureFeature):
 
     def learn(self, patches: Patches) -> dict[str, np.ndarray]:
         """The axes along which a patch differs from itself half an octave on, and how to shrink them."""
-        from sklearn.utils.extmath import randomized_svd
-
         moments = patches["moments"].astype(np.float32)
         changes = np.diff(moments, axis=1).reshape(-1, moments.shape[2])
-        _, sizes, axes = randomized_svd(changes, _NUISANCE_AXES, n_iter=2, random_state=0)
+        axes, squares = _main_axes(changes, _NUISANCE_AXES)
         usual = _SHRINKAGE * np.square(changes).sum() / changes.shape[1] or 1
-        learnt = {"axes": axes, "shrinks": 1 - np.sqrt(usual / (usual + sizes**2))}
+        learnt = {"axes": axes, "shrinks": 1 - np.sqrt(usual / (usual + squares))}
         spread = np.sqrt(_shrunk(moments, learnt).var(axis=0).sum())
         return learnt | {"spread": np.array([spread or 1], np.float32)}
 
@@ -75,6 +73,19 @@ class Default(TextureFeature):
         for zoom, level in list(zip(ZOOMS, pyramid(patch), strict=True))[::2]:
             yield f"Level at zoom {zoom:.2g}", enlarged(level / 255, patch.shape)
             yield "Its steered descriptors, as colours", principal_colours(descriptors(level)[0], patch.shape)
+
+
+def _main_axes(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """(axis, column) and the rows' sums of squares along each, by a randomised SVD.
+
+    scikit-learn has one, but every worker would spend a second on importing it.
+    """
+    span = rows.T @ np.random.default_rng(0).standard_normal((len(rows), count + 10), np.float32)
+    for _ in range(2):
+        span = rows.T @ (rows @ span)
+    basis = np.linalg.qr(span)[0]
+    _, sizes, axes = np.linalg.svd(rows @ basis, full_matrices=False)
+    return axes[:count] @ basis.T, sizes[:count] ** 2
 
 
 def _shrunk(moments: np.ndarray, learnt: Arrays) -> np.ndarray:

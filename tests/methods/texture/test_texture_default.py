@@ -51,6 +51,15 @@ def test_moments_are_the_root_of_the_mirrored_matrix():
     np.testing.assert_allclose(pdist(moments.level_moments(patch)[0]), pdist(wanted), rtol=1e-3)
 
 
+def test_the_axes_are_those_of_an_exact_svd(gallery):
+    block, learnt = gallery
+    changes = np.diff(block["moments"].astype(float), axis=1).reshape(42, -1)
+    _, sizes, axes = np.linalg.svd(changes, full_matrices=False)
+    usual = 3 * np.square(changes).sum() / changes.shape[1]
+    wanted = axes.T * (1 - np.sqrt(usual / (usual + sizes**2))) @ axes
+    np.testing.assert_allclose(learnt["axes"].T * learnt["shrinks"] @ learnt["axes"], wanted, atol=2e-3)
+
+
 def test_vectors_approximate_the_sum_of_kernels_between_levels(gallery):
     block, learnt = gallery
     rows = block["moments"].reshape(48, -1).astype(float)
