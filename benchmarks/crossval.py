@@ -1,4 +1,4 @@
-"""Cross-validation on synthetic packages: python benchmarks/crossval.py search | scale [PRODUCTS]"""
+"""On synthetic packages: python benchmarks/crossval.py search | scale [PRODUCTS] | verdicts"""
 
 import sys
 import tempfile
@@ -12,13 +12,15 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 from timing import run_physid
 
+import physid_dask as pid
 from physid_dask.learning import svm
 from physid_dask.learning.search import GRIDS, search
 from physid_dask.learning.splits import open_set_folds, thin
 from physid_dask.methods.texture.patterns import Ltp
 from physid_dask.samples.manifest import read_manifest
 from physid_dask.samples.sample import Sample
-from physid_dask.synthetic.packaging import write_packages
+from physid_dask.synthetic.packaging import MODALITIES, product_code, render_package, write_packages
+from physid_dask.synthetic.writing import write_picture
 
 GRID, PACKAGES = GRIDS["rbf"], 5
 JOB = """
@@ -87,10 +89,30 @@ def at_scale(folder: Path, products: int = 45) -> None:
     print("  " + ", ".join(f"{stage} {seconds:.1f} s" for stage, seconds in ran.stages.items()))
 
 
+def verdicts(folder: Path, products: int = 16, seed: int = 2) -> None:
+    """`train` and `authenticate` with their defaults."""
+    manifest = write_packages(folder, products, 4, seed=seed)
+    pid.train(manifest, out=folder / "models", cluster="threads", progress=False)
+    print(f"of {products} synthetic packages, those that pass; and the votes of {', '.join(MODALITIES)}")
+    for title, (offset, kind) in {
+        "genuine": (0, {}),
+        "genuine, untrained camera": (0, {"sensor": "phone"}),
+        "forged": (0, {"forged": True}),
+        "of an untrained product": (products, {}),
+    }.items():
+        passed = np.zeros(1 + len(MODALITIES), int)
+        for product in range(products):
+            photos = {modality: folder / f"{modality}.jpg" for modality in MODALITIES}
+            for modality, path in photos.items():
+                write_picture(path, render_package(product + offset, 9, modality, seed=seed, **kind))
+            found = pid.authenticate(folder / "models", photos, code=product_code(product))
+            passed += found["genuine"], *(found["votes"][modality] for modality in MODALITIES)
+        print(f"  {title:28}{passed[0]:3}  {passed[1:]}")
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        if sys.argv[1:2] == ["scale"]:
-            at_scale(Path(scratch), *map(int, sys.argv[2:]))
-        else:
-            with threadpool_limits(1):
-                race_search(Path(scratch))
+    study = {"search": race_search, "scale": at_scale, "verdicts": verdicts}[
+        "".join(sys.argv[1:2]) or "search"
+    ]
+    with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
+        study(Path(scratch), *map(int, sys.argv[2:]))

@@ -1,4 +1,4 @@
-"""Texture features: python benchmarks/textures.py speed | default | features | packages [SEED]
+"""Texture features: python benchmarks/textures.py speed | default | features [NAME...] | packages [SEED]
 
 `default` and `features` need KTH-TIPS in ../shared/data/textures.
 """
@@ -116,15 +116,15 @@ def default(folder: Path) -> None:
             print(f"  {name:10}", *(f"{key} {rates[key]:.3f}" for key in shown))
 
 
-def features(folder: Path) -> None:
+def features(folder: Path, *names: str) -> None:
     print("accuracy by `split`, and from scales 1-3 to 7-9")
-    for name in FEATURES:
+    for name in names or FEATURES:
         run = partial(crossval, folder, TEXTURES, features=name, options={"patches": 1}, protocol="split")
         print(f"  {name:10} {run().accuracy:.3f} {run(train=NEAR, test=FAR).accuracy:.3f}", flush=True)
 
 
-def packages(folder: Path, seed: int = 1) -> None:
-    manifest = write_packages(folder, 10, 4, sensors=("dslr", "phone"), size=512, seed=seed)
+def packages(folder: Path, seed: str = "1") -> None:
+    manifest = write_packages(folder, 10, 4, sensors=("dslr", "phone"), size=512, seed=int(seed))
     result = crossval(folder, manifest, protocol="package", features=["default", "ltp"])
     print("synthetic packages, `package` protocol: F-measure on the training camera, and on the other")
     for name, rates in result.methods.items():
@@ -134,10 +134,6 @@ def packages(folder: Path, seed: int = 1) -> None:
 
 if __name__ == "__main__":
     cv2.setNumThreads(1)
+    studies = {"speed": lambda _: speed(), "default": default, "features": features, "packages": packages}
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
-        if study := {"default": default, "features": features, "packages": packages}.get(
-            "".join(sys.argv[1:2])
-        ):
-            study(Path(scratch), *map(int, sys.argv[2:]))
-        else:
-            speed()
+        studies["".join(sys.argv[1:2]) or "speed"](Path(scratch), *sys.argv[2:])

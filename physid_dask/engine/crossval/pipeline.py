@@ -113,7 +113,10 @@ def _notices(
         for plan in templates
     ]
     if (stored := workspace.record.experiments.get(name)) and stored.key != design.key:
-        lines.append(f"The stored experiment {name} has other splits, and is replaced; --name keeps both.")
+        lines.append(
+            f"The stored experiment {name} has other splits or is from an earlier release, "
+            "and is replaced; --name keeps both."
+        )
     if stored and (lost := [feature for feature in stored.outcomes if feature not in kept]):
         lines.append(
             f"{name}: the results of {some_of(lost)} are out of date or damaged, and will be deleted."
