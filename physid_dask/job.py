@@ -135,33 +135,48 @@ ASTRAY = ("data", "out", "keep", "probes", "references", "by", "cluster", "proto
 """In TOML, these become options when written below the heading of the options."""
 
 
-def is_crossval_file(source: Any) -> bool:
-    """Whether this is a job file for `crossval`: one that names a protocol or features."""
-    return _is_job_file(source) and bool(
-        {"protocol", "features"} & _read_job_file(files.resolve(source)).keys()
-    )
-
-
 def _is_job_file(source: Any) -> bool:
     return isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".toml")
 
 
-def load_job(source: str | os.PathLike[str] | None, given: Mapping[str, Any]) -> Job:
-    return load_settings(Job, source, given)
+def load_job(source: str | os.PathLike[str] | None, given: Mapping[str, Any]) -> Job | CrossvalJob:
+    """A job file that names a protocol or features is a cross-validation."""
+    written, given = _written_and_given(source, given)
+    if {"protocol", "features"} & written.keys():
+        return _validated(CrossvalJob, source, written | given)
+    return _validated(Job, source, written | given)
 
 
-def load_settings(
-    kind: type[AnyJob], source: str | os.PathLike[str] | None, given: Mapping[str, Any]
-) -> AnyJob:
+def load_crossval(
+    source: str | os.PathLike[str] | CrossvalJob | None, given: Mapping[str, Any]
+) -> CrossvalJob:
+    if isinstance(source, CrossvalJob):
+        return source
+    written, given = _written_and_given(source, given)
+    return _validated(CrossvalJob, source, written | given)
+
+
+def _validated(kind: type[AnyJob], source: object, settings: dict[str, Any]) -> AnyJob:
+    try:
+        return kind.model_validate(settings)
+    except ValidationError as error:
+        origin = f"{source}: " if _is_job_file(source) else ""
+        raise InputError(origin + explain(error, "setting")) from error
+
+
+def _written_and_given(
+    source: str | os.PathLike[str] | None, given: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """`source` is the data or a job file. Settings that are given, and not None, override the file's."""
     given = {key: value for key, value in given.items() if value is not None}
-    settings, origin = {}, ""
+    settings = {}
     if not isinstance(source, str | os.PathLike | None):
         raise InputError(
             f"give the path of a manifest, a folder or a job file, not a {type(source).__name__}"
         )
     if source is not None and _is_job_file(source):
-        settings, origin = _read_job_file(files.resolve(source)), f"{source}: "
+        files.allow_plain_s3(given.get("allow_unencrypted") is True)
+        settings = _read_job_file(files.resolve(source))
     elif source is not None:
         if "data" in given:
             raise InputError(f"the data is given twice: {source} and {given['data']}")
@@ -171,10 +186,7 @@ def load_settings(
         given["options"] = {
             key: value for key, value in stored.items() if key.rpartition(".")[2] not in added
         } | added
-    try:
-        return kind.model_validate(settings | given)
-    except ValidationError as error:
-        raise InputError(origin + explain(error, "setting")) from error
+    return settings, given
 
 
 def _read_job_file(path: str) -> dict[str, Any]:

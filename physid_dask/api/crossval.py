@@ -12,7 +12,7 @@ from physid_dask.engine.crossval.design import Experiment
 from physid_dask.engine.crossval.pipeline import run_experiment
 from physid_dask.engine.progress import Progress
 from physid_dask.errors import InputError
-from physid_dask.job import CrossvalJob, load_settings
+from physid_dask.job import CrossvalJob, load_crossval
 from physid_dask.learning.protocols import OPEN_SET
 from physid_dask.methods.texture.registry import make_features
 from physid_dask.samples.manifest import read_manifest
@@ -45,7 +45,7 @@ class CrossvalResult:
 
 
 def crossval(
-    source: str | os.PathLike[str] | None = None,
+    source: str | os.PathLike[str] | CrossvalJob | None = None,
     /,
     *,
     client: Any = None,
@@ -58,7 +58,7 @@ def crossval(
     (`features`, `protocol`, `out`, `train`, `test`, `label`, ...) and override it. With `client`, tasks
     run on that Dask cluster.
     """
-    job = load_settings(CrossvalJob, source, settings)
+    job = load_crossval(source, settings)
     root, profile = files.resolve(job.out), profile_of(job, client)
     experiment = _looked_up(job, root)
     report, finish = reporter(job, root)
@@ -74,12 +74,12 @@ def crossval(
 
 
 def estimate_crossval(
-    source: str | os.PathLike[str] | None = None, /, *, progress: bool = True, **settings: Any
+    source: str | os.PathLike[str] | CrossvalJob | None = None, /, *, progress: bool = True, **settings: Any
 ) -> dict[str, Any]:
     """The folds, disk, memory and time that `crossval` would need. It times a few photos on this machine."""
     from physid_dask.engine.crossval.estimate import estimate_experiment
 
-    job = load_settings(CrossvalJob, source, settings)
+    job = load_crossval(source, settings)
     profile, experiment = profile_of(job, None), _looked_up(job, files.resolve(job.out))
     with closing(TerminalProgress() if progress else Progress()) as shown:
         return estimate_experiment(experiment, profile, shown)

@@ -12,8 +12,7 @@ from physid_dask.store.record import Record
 
 
 def profile_of(job: BaseJob, client: Any) -> Profile:
-    paths = (job.out, job.data, *job.options.values())
-    return checked_profile(job.cluster, client, paths, job.allow_unencrypted)
+    return checked_profile(job.cluster, client, job.allow_unencrypted)
 
 
 def reporter(job: BaseJob, root: str) -> tuple[str | None, Callable[[Record], None]]:

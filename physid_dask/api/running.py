@@ -17,7 +17,7 @@ from physid_dask.engine.progress import Progress
 from physid_dask.engine.request import Request
 from physid_dask.errors import InputError
 from physid_dask.evaluation.fusion import Fusion
-from physid_dask.job import Job, is_crossval_file, load_job
+from physid_dask.job import CrossvalJob, Job, load_job
 from physid_dask.kernels.devices import count_gpus
 from physid_dask.methods.base import ArrayMethod, Comparer, Method
 from physid_dask.methods.options import make_methods
@@ -53,11 +53,11 @@ def run(source: Source = None, /, *, client: Any = None, progress: bool = True, 
     (`method`, `out`, `options`, `keep`, `by`, `device`, ...) and override it. With `client`, tasks run
     on that Dask cluster. Returns a `Result`; a job file of `crossval` is run by that function.
     """
-    if is_crossval_file(source):
+    job = load_job(source, settings)
+    if isinstance(job, CrossvalJob):
         from physid_dask.api.crossval import crossval
 
-        return crossval(source, client=client, progress=progress, **settings)
-    job = load_job(source, settings)
+        return crossval(job, client=client, progress=progress)
     with _prepared(job, client, progress) as (request, profile, shown):
         report, finish = reporter(job, request.root)
         record, names, computed = run_job(request, profile, client, job.device, shown, finish)
@@ -74,9 +74,11 @@ def estimate(source: Source = None, /, *, progress: bool = True, **settings: Any
     """The pairs, disk, memory and time that `run` would need. It times a few samples on this machine."""
     from physid_dask.engine.estimate import estimate_job
 
-    if is_crossval_file(source):
-        raise InputError(f"{source} is a cross-validation, which has no dry run")
     job = load_job(source, settings)
+    if isinstance(job, CrossvalJob):
+        from physid_dask.api.crossval import estimate_crossval
+
+        return estimate_crossval(job, progress=progress)
     if job.device == "gpu":
         count_gpus()
     with _prepared(job, None, progress) as (request, profile, shown):
@@ -101,7 +103,6 @@ def _prepared(job: Job, client: Any, progress: bool) -> Iterator[tuple[Request, 
     is_vacant(root)
     suffixes = frozenset().union(*(method.suffixes for method in methods if isinstance(method, Method)))
     manifest = read_manifest(job.data, need_files=bool(suffixes), suffixes=suffixes or PHOTO_SUFFIXES)
-    profile.check_s3_endpoint(manifest.paths or ())
     roles = assign_roles(manifest, job.probes, job.references, job.train, job.by, job.exclude)
     labels = [*(method.label for method in methods), *(fusion.name for fusion in fusions)]
     check_analyses(job.analysis, labels, ["id", "subject", *manifest.columns])

@@ -49,9 +49,8 @@ def segment(
     if side % 2**segnet.DEPTH:
         raise InputError(f"side must be a multiple of {2**segnet.DEPTH}, not {side}")
     weights = [weights] if isinstance(weights, str | os.PathLike) else weights
-    profile = checked_profile(os.fspath(cluster), client, (out, data, *weights))
+    profile = checked_profile(os.fspath(cluster), client)
     folder, manifest = files.resolve(out), read_manifest(data)
-    profile.check_s3_endpoint(manifest.paths or ())
     if manifest.source == f"{folder}/manifest.csv":
         raise InputError(f"{data} would be overwritten; choose another --out")
     samples = [

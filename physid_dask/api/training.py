@@ -48,7 +48,7 @@ def train(
     if classifier not in get_args(Classifier):
         raise InputError(f"unknown classifier {classifier!r}; there are {', '.join(get_args(Classifier))}")
     folder, chosen = files.resolve(out), make_features(features, options or {})
-    profile = checked_profile(os.fspath(cluster), client, (out, data, *(options or {}).values()))
+    profile = checked_profile(os.fspath(cluster), client)
     manifest, selection = read_manifest(data).with_one_spelling(), merged_selection(train)
     rows = np.flatnonzero(manifest.select(selection, "--train")) if selection else np.arange(len(manifest))
     stock = _stock(manifest, rows)

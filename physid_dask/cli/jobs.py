@@ -3,13 +3,12 @@
 import shlex
 import sys
 from dataclasses import asdict
-from datetime import timedelta
 from typing import Annotated, Any
 
 import typer
 
 import physid_dask as pid
-from physid_dask.cli.crossval import print_crossval
+from physid_dask.cli.crossval import print_cost, print_crossval
 from physid_dask.cli.output import (
     AllowUnencrypted,
     AsJson,
@@ -136,11 +135,9 @@ def _run(source: str, settings: dict[str, Any], as_json: bool) -> None:
 def _submit(source: str, settings: dict[str, Any], as_json: bool) -> None:
     from physid_dask import files
     from physid_dask.cli.detach import detach
-    from physid_dask.job import CrossvalJob, Job, is_crossval_file, load_settings
+    from physid_dask.job import load_job
 
-    root = files.resolve(
-        load_settings(CrossvalJob if is_crossval_file(source) else Job, source, settings).out
-    )
+    root = files.resolve(load_job(source, settings).out)
     started = detach(sys.argv[sys.argv.index("submit") + 1 :], root)
     if as_json:
         print_json(started)
@@ -150,22 +147,9 @@ def _submit(source: str, settings: dict[str, Any], as_json: bool) -> None:
 
 
 def _estimate(source: str, settings: dict[str, Any], as_json: bool) -> None:
-    from rich.filesize import decimal
-
     with stdout_reserved():
         cost = pid.estimate(source, **settings)
-    if as_json:
-        print_json(cost)
-        return
-    free = "" if cost["free_bytes"] is None else f" of {decimal(cost['free_bytes'])} free"
-    worker, client = (decimal(cost[f"{role}_memory_bytes"]) for role in ("worker", "client"))
-    duration = timedelta(seconds=round(cost["seconds"]))
-    say(f"Pairs:  {cost['pairs']:,} to compute")
-    say(f"Disk:   up to {decimal(cost['disk_bytes'])}{free}")
-    say(f"Memory: about {worker} a worker, {client} in the client")
-    say(f"Time:   about {duration} on {cost['workers']} workers like this machine's")
-    if not cost["fits_disk"]:
-        say("The job would be refused, since it does not fit the disk.")
+    print_cost(cost, as_json)
 
 
 def demo(

@@ -73,6 +73,7 @@ def _refusal(expected: dict[str, Any]) -> str | None:
                 return f"has another version of {module}:{name}; update it there and restart the worker"
         except (ImportError, AttributeError) as error:
             return f"cannot import {module}:{name}: {error}"
+    files.allow_plain_s3(expected["allow_unencrypted"])
     try:
         if not files.exists(expected["marker"]):
             return (

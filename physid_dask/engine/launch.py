@@ -2,15 +2,17 @@
 
 import logging
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import dask
 from dask.system import CPU_COUNT
 
 from physid_dask.engine.local import worker_processes
-from physid_dask.engine.profile import LOOPBACK, PRIVATE_HTTP, WORKER_CONFIG, Profile
+from physid_dask.engine.profile import LOOPBACK, PRIVATE_HTTP, WORKER_CONFIG, Profile, Tls
 from physid_dask.errors import InputError
 from physid_dask.kernels.devices import Device, count_gpus
 
@@ -31,6 +33,7 @@ LOCAL_WORKER = {"memory_limit": 0, "silence_logs": SILENT}
 
 @contextmanager
 def connect(profile: Profile, device: Device) -> Iterator["Client"]:
+    profile.check_connection()
     with ExitStack() as stack:
         workers = stack.enter_context(ExitStack())
         if local := profile.kind == "local":
@@ -42,7 +45,9 @@ def connect(profile: Profile, device: Device) -> Iterator["Client"]:
         # Whatever goes wrong reaches the user as one error, and needs no log beside it.
         stack.enter_context(silence_logging_cmgr(SILENT))
         stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}))
-        # A throwaway certificate keeps the machine's other users out of a local cluster.
+        # Throwaway certificates keep the machine's other users out of a cluster on loopback.
+        if profile.kind in ("ssh", "slurm") and not (profile.tls or profile.allow_unencrypted):
+            profile = profile.model_copy(update={"tls": stack.enter_context(_throwaway_certificate())})
         security = Security.temporary() if local else Security(**profile.certificates())
         if profile.kind == "scheduler":
             client = _dial(profile, security)
@@ -68,10 +73,22 @@ def connect(profile: Profile, device: Device) -> Iterator["Client"]:
                 client.close(timeout=2)
 
 
+@contextmanager
+def _throwaway_certificate() -> Iterator[Tls]:
+    """As files, which is how SSH and SLURM workers take it."""
+    from distributed import Security
+
+    made = Security.temporary().get_tls_config_for_role("client")
+    with tempfile.TemporaryDirectory() as folder:
+        paths = {part: os.path.join(folder, part) for part in Tls.model_fields}
+        for part, path in paths.items():
+            Path(path).write_text(made[part])
+        yield Tls(**paths)
+
+
 def _dial(profile: Profile, security: "Security") -> "Client":
     from distributed import Client
 
-    profile.check_connection()
     address = profile.scheduler_address()
     if address.startswith("tls") and not security.get_tls_config_for_role("client")["cert"]:
         raise InputError(f"{address} needs a certificate; name it in a profile's [tls] (cluster/README.md)")

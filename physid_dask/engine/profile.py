@@ -4,7 +4,6 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Iterable
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -115,7 +114,9 @@ class Profile(BaseModel):
                 f"the scheduler would listen on loopback only, which is no use with host {others[0]}; "
                 "name its host or interface in the profile's options.scheduler_options"
             )
-        if not self.tls:  # On loopback too: a login node has other users.
+        sides = self.scheduler_options(), self.options.get("worker_options", {}), self.options
+        places = [side.get("interface") or side.get("host") for side in sides]
+        if not self.tls and any(place and not files.is_loopback(place) for place in places):
             self._refuse_unless_allowed(f"without [tls] in the profile, the {self.kind} cluster")
 
     def _refuse_unless_allowed(self, what: str) -> None:
@@ -134,9 +135,6 @@ class Profile(BaseModel):
                 raise InputError(f"{self.scheduler_file} is not a Dask scheduler file: {error!r}") from error
         address = str(address)
         return address if "://" in address else f"{'tls' if self.tls else 'tcp'}://{address}"
-
-    def check_s3_endpoint(self, paths: Iterable[object]) -> None:
-        """Nothing is left to check: `files` refuses a plain endpoint whenever it opens S3."""
 
 
 def read_toml(path: str) -> dict[str, Any]:
@@ -197,9 +195,7 @@ def load_profile(cluster: str) -> Profile:
     return profile
 
 
-def checked_profile(
-    cluster: str, client: Any, paths: Iterable[object], allow_unencrypted: bool = False
-) -> Profile:
+def checked_profile(cluster: str, client: Any, allow_unencrypted: bool = False) -> Profile:
     """Call it before the job reads anything, since it also settles whether S3 may be unencrypted."""
     files.allow_plain_s3(allow_unencrypted)
     profile = load_profile(cluster)

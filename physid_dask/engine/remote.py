@@ -23,7 +23,6 @@ EXIT_WITH_SSH = (
 
 @contextmanager
 def remote_cluster(profile: Profile, security: Security, device: Device) -> Iterator[SpecCluster]:
-    profile.check_connection()
     start = _ssh_cluster if profile.kind == "ssh" else _slurm_cluster
     try:
         cluster = start(profile, security, device)

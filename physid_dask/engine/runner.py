@@ -94,6 +94,7 @@ class Runner:
             "store": self._lock.root,
             "marker": marker,
             "device": self.device,
+            "allow_unencrypted": self._profile.allow_unencrypted,
         }
         client = self._client or self._stack.enter_context(connect(self._profile, self.device))
         self._cluster = DaskPool(client, expected)

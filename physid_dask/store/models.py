@@ -48,7 +48,7 @@ class Repository(BaseModel):
 def read_repository(folder: str) -> Repository:
     try:
         return Repository.model_validate_json(files.read(f"{folder}/{INDEX}"))
-    except OSError as error:
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
         raise InputError(f"{folder} is not a model repository from physid train") from error
     except ValidationError as error:
         raise InputError(f"{folder}/{INDEX} is damaged, or from a newer physid-dask") from error

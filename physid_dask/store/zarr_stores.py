@@ -18,6 +18,8 @@ class StrictStore(WrapperStore[Any]):
         self._after_chunk = after_chunk
 
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        if isinstance(self._store, FsspecStore):  # It may have been sent to a worker.
+            files.checked_s3_options()
         value = await self._store.get(key, prototype, byte_range)
         if re.search(r"/c(/\d+)*$", key):
             self._after_chunk()
@@ -28,5 +30,5 @@ class StrictStore(WrapperStore[Any]):
 
 def open_zarr_store(root: str) -> Any:
     if files.is_remote(root):
-        return FsspecStore.from_url(root, {"use_listings_cache": False, "max_concurrency": 1}, read_only=True)
+        return FsspecStore.from_url(root, files.checked_s3_options(), read_only=True)
     return LocalStore(root, read_only=True)

@@ -7,7 +7,9 @@ import pytest
 
 import physid_dask as pid
 from physid_dask import files
+from physid_dask.engine.guard import admit, package_digest
 from physid_dask.engine.profile import checked_profile
+from physid_dask.store.zarr_stores import open_zarr_store
 
 s3fs = pytest.importorskip("s3fs")
 
@@ -31,6 +33,8 @@ CALLS = {
     "run a job file on S3": lambda: pid.run("s3://bucket/job.toml"),
     "crossval": lambda: pid.crossval("data.csv", out="out"),
     "train": lambda: pid.train("data.csv", out="out"),
+    "authenticate": lambda: pid.authenticate("s3://bucket/models", [PHOTO]),
+    "zarr": lambda: open_zarr_store(STORE),
     "inspect": lambda: pid.inspect(PHOTO, method="keypoints"),
     "identify": lambda: pid.identify(STORE, [PHOTO]),
     "metrics": lambda: pid.evaluate_file("s3://bucket/scores.csv"),
@@ -56,11 +60,19 @@ def test_tls_and_loopback_need_no_leave(system, endpoint):
 def test_a_jobs_leave_lasts_until_the_next_job(system, tmp_path):
     (tmp_path / "plain.toml").write_text("allow_unencrypted = true")
     for cluster, flag in (("local", True), ("plain.toml", False)):
-        checked_profile(cluster, None, (), flag)
+        checked_profile(cluster, None, flag)
         assert files.exists(PHOTO)
-        checked_profile("local", None, ())
+        checked_profile("local", None)
         with pytest.raises(pid.InputError, match="would not be encrypted"):
             files.exists(PHOTO)
+
+
+def test_a_worker_follows_the_job(system):
+    expected = {"package": package_digest(), "classes": [], "store": STORE, "marker": PHOTO, "device": "cpu"}
+    outcome, reason = admit(expected | {"allow_unencrypted": False}, None)
+    assert (outcome, system.mock_calls) == ("refused", [])
+    assert "would not be encrypted" in reason
+    assert admit(expected | {"allow_unencrypted": True}, None)[0] == "done"
 
 
 def test_the_environment_gives_leave(system, monkeypatch):

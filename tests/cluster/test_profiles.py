@@ -43,7 +43,6 @@ def test_a_plain_connection_to_another_host_needs_the_flag(site, dask_classes, m
         ("ssh", {"hosts": [ELSEWHERE] * 2, "scheduler_options": {"host": ELSEWHERE}}, "not be encrypted"),
         ("ssh", {"hosts": ["localhost"] * 2, "worker_options": {"interface": "eth0"}}, "not be encrypted"),
         ("slurm", {"interface": "ib0"}, "not be encrypted"),
-        ("slurm", {}, "not be encrypted"),
         ("slurm", {"scheduler_options": {"host": ELSEWHERE}}, "not be encrypted"),
     ],
 )

@@ -1,6 +1,7 @@
 """The SSH profile against a private SSH server, and the SLURM profile against stand-in commands."""
 
 import os
+import re
 import shutil
 import subprocess
 from types import SimpleNamespace
@@ -35,12 +36,16 @@ def slurm_profile(site):
     return site.copy_profile("slurm.toml", *changes)
 
 
-def test_slurm(site, slurm_profile):
+def test_slurm_on_loopback_is_encrypted_without_being_asked(site, slurm_profile):
+    text = slurm_profile.read_text()
+    slurm_profile.write_text(re.sub(r"(?m)^(\[tls\]|(ca_file|cert|key) =.*)$", "", text))
+    assert "ca_file" not in slurm_profile.read_text()
     with site.held_job("--cluster", slurm_profile) as (job, _):
         batch = SimpleNamespace(pid=int((site.folder / "job.id").read_text()))
         hosts, family = site.listeners(job) + site.listeners(batch), site.family(batch)
     assert job.wait() == 0, job.communicate()
     assert set(hosts) == {"127.0.0.1"}
+    assert "tls://127.0.0.1" in (site.folder / "job.sh").read_text()
     site.assert_grey_scores(site.folder / "run.zarr")
     site.wait_until_gone(family)
 

@@ -212,6 +212,8 @@ def test_a_dry_run_counts_the_work_and_writes_nothing(tmp_path, crossval):
     computed = crossval(rows, **settings).computed
     assert computed == {"templates": cost["methods"]["histogram"]["templates"], "folds": cost["folds"]}
     assert "Folds:  0 to compute" in CliRunner().invoke(app, command).stdout
+    (job := tmp_path / "job.toml").write_text('protocol = "class"\nfeatures = "histogram"')
+    assert pid.estimate(job, data=command[1], out=store, classifiers="rbf,linear")["folds"] == 0
 
 
 def test_work_is_resumed_reused_kept_and_repaired(tmp_path, crossval):
