@@ -50,7 +50,7 @@ def estimate_job(request: Request, profile: Profile, device: Device, progress: P
 
 
 def _estimate(plan: MethodEntry, device: Device) -> dict[str, Any]:
-    sample, template_seconds = _some_templates(plan.templates)
+    sample, template_seconds = some_templates(plan.templates)
     pair_seconds = _seconds_a_pair(plan, sample, device)
     reduced = 0 if plan.stored_summary else plan.scores.pairs
     seconds = plan.templates.to_compute * template_seconds + plan.new_pairs * pair_seconds
@@ -66,7 +66,7 @@ def _estimate(plan: MethodEntry, device: Device) -> dict[str, Any]:
     }
 
 
-def _some_templates(plan: TemplatePlan) -> tuple[dict[str, np.ndarray], float]:
+def some_templates(plan: TemplatePlan) -> tuple[dict[str, np.ndarray], float]:
     start = time.perf_counter()
     if isinstance(plan.method, ArrayMethod) and isinstance(plan.source, ArrayInput):
         rows = np.arange(min(len(plan.axis), plan.size))

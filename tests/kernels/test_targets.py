@@ -37,7 +37,8 @@ def test_narrower_instruction_sets(target, cpu, features):
         == f"{target}\n"
     )
     tests = [Path(__file__).with_name(f"test_{name}.py") for name in ("kernels", "harmonics")]
-    wanted = "test_harmonics or cpu and (hamming or vector or masked)"
+    tests.append(Path(__file__).parents[1] / "learning" / "test_fisher.py")
+    wanted = "test_harmonics or test_fisher or cpu and (hamming or vector or masked)"
     assert " passed" in python("-m", "pytest", "-q", *tests, "-k", wanted, **chosen)
 
 

@@ -10,7 +10,7 @@ from physid_dask import files
 from physid_dask.engine.crossval.design import Design, Experiment
 from physid_dask.engine.crossval.outcomes import plan_outcomes
 from physid_dask.engine.crossval.pipeline import least_bytes, plan_experiment
-from physid_dask.engine.estimate import _some_templates
+from physid_dask.engine.estimate import some_templates
 from physid_dask.engine.inputs import Inputs
 from physid_dask.engine.profile import Profile
 from physid_dask.engine.progress import Progress
@@ -48,7 +48,7 @@ def estimate_experiment(experiment: Experiment, profile: Profile, progress: Prog
 
 
 def _estimate(plan: TemplatePlan, design: Design, workspace: Workspace) -> dict[str, Any]:
-    feature, (sample, template_seconds) = plan.method, _some_templates(plan)
+    feature, (sample, template_seconds) = plan.method, some_templates(plan)
     assert isinstance(feature, TextureFeature)
     real = sample.pop(REAL)
     patches = {name: array[real][:TIMED_PATCHES] for name, array in sample.items()}
