@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import ipaddress
 import os
 import re
 import shutil
@@ -11,94 +10,17 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
-from urllib.parse import urlsplit
 
+from physid_dask import s3
 from physid_dask.digest import DIGEST_LENGTH, digest
-from physid_dask.errors import InputError, import_extra
+from physid_dask.errors import InputError
 
 S3 = "s3://"
 PARTIAL = ".partial"
-THREADS = 16
-ALLOW_PLAIN_S3 = "PHYSID_ALLOW_UNENCRYPTED_S3"
-"""An environment variable, for the commands that have no --allow-unencrypted."""
-_S3_OPTIONS = {
-    "use_listings_cache": False,  # other processes write to the same keys
-    "max_concurrency": 1,  # or every read would first ask for the size
-    "config_kwargs": {"max_pool_connections": THREADS, "retries": {"mode": "standard"}},
-}
-
-_job_allows_plain_s3 = False
-
-
-class S3Error(InputError, OSError):
-    """S3 is out of reach or refuses: bad input when a job starts, a failed file operation later on."""
 
 
 def is_remote(path: str) -> bool:
     return path.startswith(S3)
-
-
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
-
-
-def is_exposed(url: str) -> bool:
-    """Whether a connection to this address would leave the machine unencrypted."""
-    try:
-        parts = urlsplit(url)
-    except ValueError as error:
-        raise InputError(f"{url} is not an address: {error}") from error
-    return parts.scheme not in ("tls", "wss", "https", "inproc") and not is_loopback(parts.hostname)
-
-
-def allow_plain_s3(allowed: bool) -> None:
-    """Take a job's `allow_unencrypted`. It holds in this process until the next job starts."""
-    global _job_allows_plain_s3
-    _job_allows_plain_s3 = allowed
-
-
-def _s3() -> Any:
-    """Every request to S3 starts here, on the client and on workers."""
-    system = import_extra("s3fs", "s3").S3FileSystem(**_S3_OPTIONS)
-    try:
-        # Asked of botocore, since the environment, AWS's files and fsspec's can each name it.
-        endpoint = system.s3.meta.endpoint_url
-    except ValueError as error:
-        raise S3Error(f"the S3 settings are wrong: {error}") from error
-    if is_exposed(endpoint) and not (_job_allows_plain_s3 or os.environ.get(ALLOW_PLAIN_S3) == "1"):
-        raise S3Error(
-            f"the connection to S3 at {endpoint} would not be encrypted. Use https://, or accept that "
-            f"with a job's --allow-unencrypted or with {ALLOW_PLAIN_S3}=1 in the environment"
-        )
-    return system
-
-
-def checked_s3_options() -> dict[str, Any]:
-    """For zarr, which makes a file system of its own."""
-    _s3()
-    return _S3_OPTIONS
-
-
-def _on_s3(operation: str, path: str, *arguments: Any, **options: Any) -> Any:
-    """Call s3fs, with errors that name the path and the cause."""
-    import_extra("s3fs", "s3")
-    from botocore.exceptions import BotoCoreError
-
-    try:
-        return getattr(_s3(), operation)(path, *arguments, **options)
-    except S3Error:
-        raise
-    except (OSError, BotoCoreError) as error:
-        code = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
-        if code in ("PreconditionFailed", "ConditionalRequestConflict"):
-            raise FileExistsError(path) from error
-        if isinstance(error, FileNotFoundError | FileExistsError) and code != "NoSuchBucket":
-            raise
-        hint = ". Check the AWS credentials" if isinstance(error, PermissionError) else ""
-        raise S3Error(f"S3 failed on {path}: {str(error).rstrip('.')}{hint}") from error
 
 
 def resolve(path: str | os.PathLike[str], folder: str = "") -> str:
@@ -116,14 +38,14 @@ def resolve(path: str | os.PathLike[str], folder: str = "") -> str:
 
 
 def exists(path: str) -> bool:
-    return bool(_on_s3("exists", path)) if is_remote(path) else os.path.exists(path)
+    return bool(s3.call("exists", path)) if is_remote(path) else os.path.exists(path)
 
 
 def is_file(path: str) -> bool:
     if not is_remote(path):
         return os.path.isfile(path)
     try:  # Not s3fs's `isfile`, which takes any failure for a no.
-        return bool(_on_s3("info", path)["type"] == "file")
+        return bool(s3.call("info", path)["type"] == "file")
     except FileNotFoundError:
         return False
 
@@ -136,12 +58,12 @@ def existing_file(path: str | os.PathLike[str]) -> str:
 
 
 def open_binary(path: str) -> IO[bytes]:
-    return _on_s3("open", path, "rb") if is_remote(path) else open(path, "rb")
+    return s3.call("open", path, "rb") if is_remote(path) else open(path, "rb")
 
 
 def read(path: str) -> bytes:
     if is_remote(path):
-        return bytes(_on_s3("cat_file", path))
+        return bytes(s3.call("cat_file", path))
     with open(path, "rb") as file:
         return file.read()
 
@@ -149,7 +71,7 @@ def read(path: str) -> bytes:
 def content_digest(path: str) -> str:
     """A fingerprint of a file's bytes. S3 keeps one for each object, which saves the download."""
     if is_remote(path):
-        return digest(_on_s3("info", path)["ETag"])
+        return digest(s3.call("info", path)["ETag"])
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
 
@@ -158,7 +80,7 @@ def names_in(folder: str) -> list[str]:
     """The files and folders directly inside `folder`; none if it does not exist."""
     try:
         if is_remote(folder):
-            return list(filter(None, (_below(folder, key) for key in _on_s3("ls", folder))))
+            return list(filter(None, (_below(folder, key) for key in s3.call("ls", folder))))
         return os.listdir(folder)
     except FileNotFoundError:
         return []
@@ -170,7 +92,7 @@ def sizes_under(folder: str, *, follow_links: bool = False) -> dict[str, int]:
     Links to folders are followed only if asked, since what is listed in a store may get removed.
     """
     if is_remote(folder):
-        found = _on_s3("find", folder, detail=True).items()
+        found = s3.call("find", folder, detail=True).items()
         # Some tools mark a folder by an empty object whose key ends in a slash.
         return {name: info["size"] for key, info in found if (name := _below(folder, key)) and key[-1] != "/"}
     return dict(_walk(folder, "", (os.path.realpath(folder),) if follow_links else None))
@@ -224,19 +146,9 @@ def write(path: str, data: bytes, *, exclusive: bool = False, like: str | None =
         with writing(path, exclusive=exclusive, like=like) as file:
             file.write(data)
     elif exclusive:
-        _create_on_s3(path, data)
+        s3.create(path, data)
     else:
-        _on_s3("pipe_file", path, data)
-
-
-def _create_on_s3(path: str, data: bytes) -> None:
-    _on_s3("pipe_file", path, data, mode="create")
-    # A service that ignores the condition would give a store's lock to two jobs. A second try tells.
-    try:
-        _on_s3("pipe_file", path, data, mode="create")
-    except FileExistsError:
-        return
-    raise S3Error(f"cannot lock {path}: this S3 service ignores conditional writes (If-None-Match)")
+        s3.call("pipe_file", path, data)
 
 
 @contextlib.contextmanager
@@ -282,8 +194,8 @@ def free_bytes(path: str) -> int | None:
 
 def move(source: str, target: str) -> None:
     if is_remote(source):
-        _on_s3("cp_file", source, target)
-        _on_s3("rm_file", source)
+        s3.call("cp_file", source, target)
+        s3.call("rm_file", source)
     else:
         os.replace(source, target)
 
@@ -293,7 +205,7 @@ def remove(path: str) -> None:
     with contextlib.suppress(FileNotFoundError):
         if is_remote(path):
             # Not s3fs's `rm`, which reads * and [ in a name as a pattern.
-            in_parallel(lambda key: _on_s3("rm_file", S3 + key), _on_s3("find", path))
+            in_parallel(lambda key: s3.call("rm_file", S3 + key), s3.call("find", path))
         elif os.path.isdir(path) and not os.path.islink(path):
             shutil.rmtree(path)
         else:
@@ -302,7 +214,7 @@ def remove(path: str) -> None:
 
 def in_parallel(step: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
     """`step` for each item, with enough threads to hide a disk's or a network's latency."""
-    threads = ThreadPoolExecutor(THREADS)
+    threads = ThreadPoolExecutor(s3.CONNECTIONS)
     try:
         return list(threads.map(step, items))
     finally:

@@ -14,7 +14,7 @@ from pydantic import (
     field_validator,
 )
 
-from physid_dask import files
+from physid_dask import files, s3
 from physid_dask.engine.profile import is_file_name, path_in, read_toml
 from physid_dask.errors import InputError, explain
 from physid_dask.evaluation.fusion import Fusion
@@ -175,7 +175,7 @@ def _written_and_given(
             f"give the path of a manifest, a folder or a job file, not a {type(source).__name__}"
         )
     if source is not None and _is_job_file(source):
-        files.allow_plain_s3(given.get("allow_unencrypted") is True)
+        s3.allow_plain(given.get("allow_unencrypted") is True)
         settings = _read_job_file(files.resolve(source))
     elif source is not None:
         if "data" in given:

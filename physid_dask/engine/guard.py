@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import physid_dask
-from physid_dask import files
+from physid_dask import files, s3
 from physid_dask.digest import digest
 from physid_dask.errors import InputError, JobError
 from physid_dask.kernels.devices import count_gpus
@@ -73,7 +73,7 @@ def _refusal(expected: dict[str, Any]) -> str | None:
                 return f"has another version of {module}:{name}; update it there and restart the worker"
         except (ImportError, AttributeError) as error:
             return f"cannot import {module}:{name}: {error}"
-    files.allow_plain_s3(expected["allow_unencrypted"])
+    s3.allow_plain(expected["allow_unencrypted"])
     try:
         if not files.exists(expected["marker"]):
             return (

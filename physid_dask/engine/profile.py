@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from physid_dask import files
+from physid_dask import addresses, files, s3
 from physid_dask.errors import InputError, explain
 from physid_dask.kernels.devices import GPU_THREADS, Device
 
@@ -104,19 +104,19 @@ class Profile(BaseModel):
 
     def check_connection(self) -> None:
         """Refuse, before anything is started or dialled, a cluster that is unsafe or out of reach."""
-        if self.kind == "scheduler" and files.is_exposed(address := self.scheduler_address()):
+        if self.kind == "scheduler" and addresses.is_exposed(address := self.scheduler_address()):
             self._refuse_unless_allowed(f"the connection to {address}")
         if self.kind not in ("ssh", "slurm"):
             return
-        others = [host for host in self.options.get("hosts", ()) if not files.is_loopback(host)]
-        if others and files.is_loopback(self.scheduler_options().get("host")):
+        others = [host for host in self.options.get("hosts", ()) if not addresses.is_loopback(host)]
+        if others and addresses.is_loopback(self.scheduler_options().get("host")):
             raise InputError(
                 f"the scheduler would listen on loopback only, which is no use with host {others[0]}; "
                 "name its host or interface in the profile's options.scheduler_options"
             )
         sides = self.scheduler_options(), self.options.get("worker_options", {}), self.options
         places = [side.get("interface") or side.get("host") for side in sides]
-        if not self.tls and any(place and not files.is_loopback(place) for place in places):
+        if not self.tls and any(place and not addresses.is_loopback(place) for place in places):
             self._refuse_unless_allowed(f"without [tls] in the profile, the {self.kind} cluster")
 
     def _refuse_unless_allowed(self, what: str) -> None:
@@ -197,10 +197,10 @@ def load_profile(cluster: str) -> Profile:
 
 def checked_profile(cluster: str, client: Any, allow_unencrypted: bool = False) -> Profile:
     """Call it before the job reads anything, since it also settles whether S3 may be unencrypted."""
-    files.allow_plain_s3(allow_unencrypted)
+    s3.allow_plain(allow_unencrypted)
     profile = load_profile(cluster)
     profile.allow_unencrypted |= allow_unencrypted
-    files.allow_plain_s3(profile.allow_unencrypted)
+    s3.allow_plain(profile.allow_unencrypted)
     if client is not None and cluster != "local":
         raise InputError("give either a client or a cluster, not both")
     profile.check_connection()

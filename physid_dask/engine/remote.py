@@ -10,9 +10,9 @@ import dask
 from distributed import Security, SpecCluster, SSHCluster
 from distributed.core import Status
 
+from physid_dask.addresses import is_loopback
 from physid_dask.engine.profile import LOOPBACK, PRIVATE_HTTP, WORKER_CONFIG, Profile
 from physid_dask.errors import InputError, import_extra
-from physid_dask.files import is_loopback
 from physid_dask.kernels.devices import Device
 
 EXIT_WITH_SSH = (

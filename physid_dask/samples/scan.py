@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from physid_dask import files
+from physid_dask import files, s3
 from physid_dask.errors import InputError, SampleError
 from physid_dask.samples.scan_checks import FOR_PHOTOS
 from physid_dask.samples.scan_meshes import read_mesh
@@ -126,7 +126,7 @@ def read_landmarks(path: str, units: Units = "mm") -> dict[str, np.ndarray]:
             if not name or name in landmarks:
                 raise table.error(row, f"{name!r} is given twice" if name else "the landmark has no name")
             landmarks[name] = point * MILLIMETRES[units]
-    except files.S3Error:
+    except s3.S3Error:
         raise
     except InputError as error:
         raise SampleError(f"landmarks: {error}") from error

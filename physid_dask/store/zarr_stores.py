@@ -6,7 +6,7 @@ from typing import Any
 
 from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
-from physid_dask import files
+from physid_dask import files, s3
 from physid_dask.errors import DamagedError
 
 
@@ -19,7 +19,7 @@ class StrictStore(WrapperStore[Any]):
 
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
         if isinstance(self._store, FsspecStore):  # It may have been sent to a worker.
-            files.checked_s3_options()
+            s3.checked_options()
         value = await self._store.get(key, prototype, byte_range)
         if re.search(r"/c(/\d+)*$", key):
             self._after_chunk()
@@ -30,5 +30,5 @@ class StrictStore(WrapperStore[Any]):
 
 def open_zarr_store(root: str) -> Any:
     if files.is_remote(root):
-        return FsspecStore.from_url(root, files.checked_s3_options(), read_only=True)
+        return FsspecStore.from_url(root, s3.checked_options(), read_only=True)
     return LocalStore(root, read_only=True)

@@ -20,8 +20,8 @@ PHOTO, STORE = "s3://bucket/a.png", "s3://bucket/run.zarr"
 def system(monkeypatch, tmp_path):
     stand_in = mock.Mock(s3=SimpleNamespace(meta=SimpleNamespace(endpoint_url="http://storage.invalid")))
     monkeypatch.setattr(s3fs, "S3FileSystem", lambda **options: stand_in)
-    monkeypatch.setattr(files, "_job_allows_plain_s3", False)
-    monkeypatch.delenv(files.ALLOW_PLAIN_S3, raising=False)
+    monkeypatch.setattr("physid_dask.s3._job_allows_plain", False)
+    monkeypatch.delenv("PHYSID_ALLOW_UNENCRYPTED_S3", raising=False)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "data.csv").write_text(f"path,subject\n{PHOTO},a\n")
     return stand_in
@@ -76,7 +76,7 @@ def test_a_worker_follows_the_job(system):
 
 
 def test_the_environment_gives_leave(system, monkeypatch):
-    monkeypatch.setenv(files.ALLOW_PLAIN_S3, "1")
+    monkeypatch.setenv("PHYSID_ALLOW_UNENCRYPTED_S3", "1")
     assert files.exists(PHOTO)
 
 

@@ -138,7 +138,9 @@ def test_no_credentials(shared_site):
 
 @pytest.mark.parametrize("named_in", ["the environment", "AWS's file"])
 def test_a_plain_endpoint_gets_no_request(server, shared_site, monkeypatch, tmp_path, named_in):
-    monkeypatch.setattr(files, "is_loopback", lambda host: False)  # so that moto passes for another host
+    monkeypatch.setattr(
+        "physid_dask.addresses.is_loopback", lambda host: False
+    )  # so that moto passes for another host
     if named_in == "AWS's file":
         (tmp_path / "config").write_text(f"[default]\nendpoint_url = {server}\n")
         monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
@@ -146,7 +148,7 @@ def test_a_plain_endpoint_gets_no_request(server, shared_site, monkeypatch, tmp_
     s3fs.S3FileSystem.clear_instance_cache()
     with pytest.raises(pid.InputError, match=f"{server} would not be encrypted"):
         pid.status("s3://bucket/secret.zarr")
-    monkeypatch.setenv(files.ALLOW_PLAIN_S3, "1")
+    monkeypatch.setenv("PHYSID_ALLOW_UNENCRYPTED_S3", "1")
     assert not files.exists(f"s3://bucket/accepted-{len(named_in)}")
     log = shared_site.folder / "moto.log"
     shared_site.wait_for(lambda: f"accepted-{len(named_in)}" in log.read_text())

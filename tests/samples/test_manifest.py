@@ -7,7 +7,6 @@ import unicodedata
 import numpy as np
 import pytest
 
-from physid_dask import files
 from physid_dask.errors import InputError
 from physid_dask.samples import manifest as manifest_module
 from physid_dask.samples.manifest import MAX_ROWS, read_manifest
@@ -315,7 +314,7 @@ def test_s3_is_checked_by_listing(monkeypatch):
     names = [f"s{subject}/1.jpg" for subject in range(9)]
     listed = "path,subject\n" + "".join(f"../oak/{name},a\n" for name in names)
     s3 = FakeS3({f"logs/oak/{name}": b"" for name in names} | {"logs/lists/m.csv": listed.encode()})
-    monkeypatch.setattr(files, "_s3", lambda: s3)
+    monkeypatch.setattr("physid_dask.s3._system", lambda: s3)
     urls = [f"s3://logs/oak/{name}" for name in names]
     assert read_manifest("s3://logs/lists/m.csv").paths == urls
     assert s3.requests == ["s3://logs/lists/m.csv", "s3://logs/oak"]

@@ -8,7 +8,8 @@ import numpy as np
 
 from physid_dask.errors import SampleError
 from physid_dask.evaluation.overlap import f_measure
-from physid_dask.methods.iris.pupil import ANGLES, Outline, find_pupil, highlights, refine
+from physid_dask.methods.iris.pupil import ANGLES, Outline, find_pupil
+from physid_dask.methods.iris.pupil_edge import highlights, refine
 from physid_dask.methods.iris.smoothing import circular_gaussian
 from physid_dask.methods.iris.unroll import unroll
 from physid_dask.methods.log.annotations import given_mask

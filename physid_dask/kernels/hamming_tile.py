@@ -1,0 +1,141 @@
+"""Hamming distance by byte shuffles, which outrun population counts.
+
+Codes are cut into nibbles. A vector holds one nibble from each of many references, and one shuffle
+looks them all up in a 16-byte table of distances to the nibbles of two probes, one in each half of
+a byte. The distance between nibbles p and r is 2 h + parity(r) - parity(p) with h at most 2. The
+parities are summed once for each code, so the tables hold only h, and seven look-ups add up before
+half a byte overflows.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from physid_dask.kernels.simd import BYTE, INT, LONG, SHORT, call
+from physid_dask.kernels.target import INSTRUCTIONS, REGISTERS, VECTOR_BYTES
+
+SHUFFLE = {
+    "avx512bw": "llvm.x86.avx512.pshuf.b.512",
+    "avx2": "llvm.x86.avx2.pshuf.b",
+    "ssse3": "llvm.x86.ssse3.pshuf.b.128",
+    "neon": "llvm.aarch64.neon.tbl1.v16i8",
+}.get(INSTRUCTIONS)
+
+VECTORS = 1 if SHUFFLE is None else REGISTERS // 8
+TABLES = 4
+"""Their four offsets make one 64-bit word."""
+LANES = VECTORS * VECTOR_BYTES
+"""References in a tile."""
+GROUP = 2 * TABLES
+"""Probes in a tile."""
+RUN = 7
+"""Look-ups that half a byte can add up."""
+PIECE = 18 * RUN
+"""Look-ups that a byte can add up."""
+NOTHING = 0x80
+"""An index for which a shuffle gives zero."""
+
+_bit_counts = np.bitwise_count(np.arange(16)).astype(np.int64)
+_halves = (
+    _bit_counts[np.arange(16)[:, None] ^ np.arange(16)] + _bit_counts[:, None] % 2 - _bit_counts % 2
+) // 2
+PAIR_TABLES = (16 * _halves[:, None] + _halves[None]).astype(np.uint8).tobytes()
+"""Indexed by the second probe's nibble, the first probe's and the reference's."""
+
+BYTES, SHORTS = ir.VectorType(BYTE, VECTOR_BYTES), ir.VectorType(SHORT, VECTOR_BYTES // 2)
+
+
+def _at(builder: Any, address: Any, offset: int, kind: Any) -> Any:
+    return builder.bitcast(builder.gep(address, [LONG(offset)]), kind.as_pointer())
+
+
+def _look_up(builder: Any, table: Any, indices: Any) -> Any:
+    """`table[indices]` for a table of 16 bytes."""
+    if SHUFFLE is None:
+        found = BYTES(None)
+        for lane in map(INT, range(VECTOR_BYTES)):
+            index = builder.and_(builder.extract_element(indices, lane), BYTE(15))
+            found = builder.insert_element(found, builder.extract_element(table, index), lane)
+        return builder.select(builder.icmp_signed("<", indices, BYTES(None)), BYTES(None), found)
+    repeat = ir.VectorType(INT, VECTOR_BYTES)([lane % 16 for lane in range(VECTOR_BYTES)])
+    return call(builder, SHUFFLE, BYTES, builder.shuffle_vector(table, table, repeat), indices)
+
+
+def _pinned(builder: Any, value: Any) -> Any:
+    """Keep LLVM from regrouping the unrolled sums, which makes it run out of registers."""
+    register = "w" if INSTRUCTIONS == "neon" else "v"
+    return (
+        builder.asm(ir.FunctionType(BYTES, [BYTES]), "", f"={register},0", [value], True)
+        if SHUFFLE
+        else value
+    )
+
+
+@intrinsic
+def add_look_ups(_context: Any, probes: Any, references: Any, runs: Any, sums: Any, onto: Any) -> Any:
+    """Add the look-ups of `runs` x RUN places to uint16 `sums` (GROUP x LANES), or unless `onto` to zero.
+
+    It takes addresses.
+    """
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        probes, references, _, sums = (builder.inttoptr(value, BYTE.as_pointer()) for value in arguments[:4])
+        constant = cgutils.global_constant(builder, "pair_tables", cgutils.make_bytearray(PAIR_TABLES))
+        constant.align = 64
+        tables = builder.bitcast(constant, BYTE.as_pointer())
+        cells = [(table, vector) for table in range(TABLES) for vector in range(VECTORS)]
+        whole, upper = (
+            {cell: cgutils.alloca_once(builder, BYTES, zfill=True) for cell in cells} for _ in "ab"
+        )
+
+        def shorts_down(value: Any, keep: int = 0xFFFF) -> Any:
+            """Four bits down in each pair of bytes, since x86 cannot shift single ones."""
+            four, mask = (SHORTS([constant] * SHORTS.count) for constant in (4, keep))
+            return builder.bitcast(
+                builder.and_(builder.lshr(builder.bitcast(value, SHORTS), four), mask), BYTES
+            )
+
+        def add_to(total: Any, value: Any) -> None:
+            builder.store(builder.add(builder.load(total), value), total)
+
+        with cgutils.for_range(builder, arguments[2]) as run:
+            running: dict[tuple[int, int], Any] = {}
+            for step in range(RUN):
+                place = builder.add(builder.mul(run.index, LONG(RUN)), LONG(step))
+                offsets = builder.gep(probes, [builder.mul(place, LONG(GROUP))])
+                lanes = builder.gep(references, [builder.mul(place, LONG(LANES))])
+                nibbles = [
+                    builder.load(_at(builder, lanes, vector * VECTOR_BYTES, BYTES), align=1)
+                    for vector in range(VECTORS)
+                ]
+                for table in range(TABLES):
+                    offset = builder.zext(builder.load(_at(builder, offsets, 2 * table, SHORT)), LONG)
+                    entry = _at(builder, builder.gep(tables, [offset]), 0, ir.VectorType(BYTE, 16))
+                    halves = builder.load(entry, align=16)
+                    for vector in range(VECTORS):
+                        found = _look_up(builder, halves, nibbles[vector])
+                        total = builder.add(running[table, vector], found) if step else found
+                        running[table, vector] = _pinned(builder, total)
+            for cell in cells:
+                add_to(whole[cell], running[cell])
+                add_to(upper[cell], shorts_down(running[cell]))
+
+        wide = ir.VectorType(SHORT, VECTOR_BYTES)
+        kept = builder.select(arguments[4], wide([-1] * wide.count), wide(None))
+        for table, vector in cells:
+            # Every other byte of `upper` also took in the lower half of its neighbour.
+            mixed = builder.load(upper[table, vector])
+            first = builder.sub(
+                builder.load(whole[table, vector]), builder.shl(mixed, BYTES([4] * BYTES.count))
+            )
+            second = builder.sub(mixed, shorts_down(first, 0x00F0))
+            for probe, total in ((2 * table, first), (2 * table + 1, second)):
+                target = _at(builder, sums, 2 * (probe * LANES + vector * VECTOR_BYTES), wide)
+                before = builder.and_(builder.load(target, align=1), kept)
+                builder.store(builder.add(before, builder.zext(total, wide)), target, align=1)
+
+    return types.void(*[types.int64] * 4, types.boolean), generate
