@@ -46,7 +46,7 @@ ANALYSES = {
 }
 LBP = {"features": "lbp", "options": {"patch_size": 128}}
 TIMES = "Command, s", "Python, s", "Largest process, MB", "Times as fast as a plain script"
-REPEATED_SECONDS = 3
+REPEATED_SECONDS = 1.5
 """What takes less is run three times, and the median counts."""
 
 

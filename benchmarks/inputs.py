@@ -10,7 +10,7 @@ from physid_dask.synthetic.writing import write_manifest
 
 SEED = 9173
 """Nothing was tuned on it."""
-SIZES = SMALL, USUAL, LARGE = 1, 5, 50
+SIZES = SMALL, USUAL, LARGE = 1, 4, 40
 
 
 def _features(folder, size):
@@ -39,7 +39,7 @@ WRITERS = {
     "logs": lambda folder, size: logs.write_logs(folder, 8 * size, 3, SEED, annotated=folder / "annotated"),
     "cubes": lambda folder, size: logs.write_cubes(folder, 2 * size, 2, 16, SEED),
     "fish": lambda folder, size: fish.write_fish(folder, 10 * size, 4, seed=SEED),
-    "faces": lambda folder, size: faces.write_faces(folder, 4 * size + 2, SEED),
+    "faces": lambda folder, size: faces.write_faces(folder, max(6, 4 * size), SEED),
     "features": _features,
     "short": _short_codes,
     "packages": _packages,

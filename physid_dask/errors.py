@@ -1,6 +1,7 @@
 """The errors that callers tell apart."""
 
 import importlib
+import shlex
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
@@ -71,6 +72,11 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        from importlib.metadata import distributions
+
+        lines = (line for found in distributions(name="physid-dask") for line in found.requires or ())
+        packages = {line.partition(";")[0] for line in lines if line.endswith(f"extra == '{extra}'")}
         raise InputError(
             f"{module} is not installed. In the physid-dask checkout, run: pip install '.[{extra}]'"
+            + f", or anywhere: pip install {shlex.join(sorted(packages))}" * bool(packages)
         ) from error

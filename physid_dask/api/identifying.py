@@ -13,8 +13,8 @@ from physid_dask.api.given import given_sample, listed_samples
 from physid_dask.engine.candidates import closest_strangers
 from physid_dask.engine.extraction import Outcome, extract
 from physid_dask.engine.rows import Loaded
-from physid_dask.engine.runner import cores
-from physid_dask.engine.stored import StoredMethod
+from physid_dask.engine.runner import FEW_THREADS
+from physid_dask.engine.stored import StoredMethod, is_outdated
 from physid_dask.errors import InputError
 from physid_dask.evaluation.identification import open_set_limit
 from physid_dask.methods.base import ArrayMethod, Method
@@ -66,7 +66,7 @@ def identify(
 
     gallery = stored_method(files.resolve(store), method)
     limit, achieved = open_set_limit(closest_strangers(gallery.values)[0], fpir)
-    with ThreadPoolExecutor(cores()) as threads:
+    with ThreadPoolExecutor(FEW_THREADS) as threads:
         queries = _queries(gallery, samples, cells, data, threads)
         usable = [query.outcome for query in queries if not isinstance(query.outcome, str)]
         ranked, results = _candidates(gallery, usable, top, threads), []
@@ -84,7 +84,14 @@ def identify(
                     "candidates": candidates,
                 }
             )
-    return {"method": gallery.name, "threshold": limit, "fpir": achieved, "results": results}
+    outdated = is_outdated(gallery.scorer.method, gallery.record)
+    return {
+        "method": gallery.name,
+        "threshold": limit,
+        "fpir": achieved,
+        "outdated": outdated,
+        "results": results,
+    }
 
 
 def stored_method(root: str, method: Any) -> StoredMethod:

@@ -107,10 +107,10 @@ def run(
 
 
 def _run(source: str, settings: dict[str, Any], as_json: bool) -> None:
-    from physid_dask.report.results import StoredResults
-    from physid_dask.store.record import read_record
-
     with resumable():
+        from physid_dask.report.results import StoredResults
+        from physid_dask.store.record import read_record
+
         result = pid.run(source, **settings)
     if hasattr(result, "protocol"):
         print_crossval(result, as_json)

@@ -133,3 +133,5 @@ def identify(
         f"Enrolled means a score under {found['threshold']:.6g}: "
         f"a false-positive rate of {found['fpir']:.3g}{limited}."
     )
+    if found["outdated"]:
+        say("An earlier version made the store, so that rate is approximate until its job runs again.")

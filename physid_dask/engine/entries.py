@@ -118,6 +118,7 @@ class MethodEntry(Entry):
         super().__init__(
             method.label, self.scores.key, axes, method.symmetric, request.top, gallery, workspace
         )
+        self._replaced = records.get(method.label)
         self.analyses, rotations = request.analyses, self.scores.scorer.rotations
         if self.analyses:
             shape = MethodShape(
@@ -136,13 +137,30 @@ class MethodEntry(Entry):
         )
 
     def describe(self) -> str:
-        scores, seen = self.scores, self._training_pairs
+        scores, seen, turns = self.scores, self._training_pairs, len(self.scores.scorer.rotations)
         caution = f"\n{self.name} was fitted on both samples of {seen:,} pairs, which flatters its rates."
         return (
-            f"{self.name}: {len(self.axes['sample']):,} templates ({self.templates.to_compute:,} new), "
-            f"{scores.pairs:,} pairs ({self.new_pairs:,} new) at {len(scores.scorer.rotations):,} rotations; "
-            f"keep {scores.keep} ({KEPT[scores.keep]}); up to {decimal(self.bytes_needed)} of disk"
-        ) + caution * bool(seen)
+            (
+                f"{self.name}: {len(self.axes['sample']):,} templates ({self.templates.to_compute:,} new), "
+                f"{scores.pairs:,} pairs ({self.new_pairs:,} new) at {turns:,} rotations; "
+                f"keep {scores.keep} ({KEPT[scores.keep]}); up to {decimal(self.bytes_needed)} of disk"
+            )
+            + self._why_anew()
+            + caution * bool(seen)
+        )
+
+    def _why_anew(self) -> str:
+        before, options = self._replaced, self.scores.scorer.method.model_dump(mode="json")
+        if before is None or before.score_key == self.scores.key:
+            return ""
+        ignored = getattr(self.scores.scorer.method, "file_options", ())
+        changed = [
+            name
+            for name, value in before.options.items()
+            if options.get(name) != value and name not in ignored
+        ]
+        cause = "version, source or training samples" if self.fit_key else "version or source"
+        return f"\n{self.name} is scored anew after a change in its {', '.join(changed) or cause}."
 
     @property
     def _training_pairs(self) -> int:

@@ -18,8 +18,6 @@ from physid_dask.store.chunks import TEXT, ArrayLayout, ChunkSet
 Outcome = dict[str, np.ndarray] | str
 """A template, or the reason why there is none."""
 RESERVED = (FAILURE, "key", "sample")
-SECONDS_A_TEMPLATE = 0.1
-"""Typical of the built-in methods."""
 
 
 def extract(method: Method, sample: Sample) -> Outcome:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from physid_dask.digest import digest
-from physid_dask.engine.extraction import SECONDS_A_TEMPLATE, fit, run_shared_steps
+from physid_dask.engine.extraction import fit, run_shared_steps
 from physid_dask.engine.gallery import Gallery
 from physid_dask.engine.inputs import FileInput
 from physid_dask.engine.runner import Runner
@@ -54,7 +54,7 @@ def fitted(
     if (groundwork := method.groundwork()) is not None:
         groundwork, _ = fitted(groundwork, source, keys, gallery, workspace, runner, refit)
         method = method.with_fit(groundwork.fitted)
-    seconds = runner.guess(method, SECONDS_A_TEMPLATE * len(gallery))
+    seconds = runner.guess(method, method.seconds_a_template * len(gallery))
     _prepare(method, source, [row for *_, row in training], runner, seconds)
     request = (method, [source.sample(row) for *_, row in training], [subject for subject, *_ in training])
     runner.begin(f"fitting {method.name}", len(training), "samples")

@@ -22,7 +22,6 @@ from physid_dask.engine.progress import Progress
 from physid_dask.errors import JobError
 from physid_dask.kernels.devices import GPU_THREADS, Device
 from physid_dask.methods.base import Comparer
-from physid_dask.methods.registry import is_built_in
 from physid_dask.store.chunks import WORK
 from physid_dask.store.lock import Lock, job_state
 
@@ -34,7 +33,8 @@ WORTH_A_CLUSTER_SECONDS = 6.0
 """Less work than this, on one core, is over before worker processes would have started."""
 WAIT_SECONDS = 30.0
 FEW_SUSPECTS = 4
-FEW_THREADS = 8
+FEW_THREADS = min(os.cpu_count() or 1, 8)
+"""For short work, which should not wait for Dask to be imported and count the cores exactly."""
 OPENCV_DEFAULT = -1
 
 
@@ -58,8 +58,7 @@ class Runner:
 
     def __enter__(self) -> "Runner":
         with ExitStack() as self._stack:
-            # Counting the cores exactly takes importing Dask, which a short command should not wait for.
-            count = cores() if self._profile.kind == "threads" else min(os.cpu_count() or 1, FEW_THREADS)
+            count = cores() if self._profile.kind == "threads" else FEW_THREADS
             self._threads = ThreadPool(
                 GPU_THREADS if self.device == "gpu" else self._profile.workers or count
             )
@@ -112,7 +111,8 @@ class Runner:
 
     def guess(self, method: Comparer, seconds: float) -> float:
         """`seconds` for `map`; without bound if the method's speed is unknown, or it might crash."""
-        return seconds if is_built_in(type(method)) and not self._after_a_crash else math.inf
+        ours = type(method).__module__.startswith("physid_dask.")
+        return seconds if ours and not self._after_a_crash else math.inf
 
     @cached_property
     def _after_a_crash(self) -> bool:

@@ -19,12 +19,17 @@ from physid_dask.methods.options import make_method
 from physid_dask.methods.registry import BUILT_IN, compare_digest, earlier_score_keys, find_class
 from physid_dask.store.chunks import ChunkSet
 from physid_dask.store.groups import read_values
-from physid_dask.store.record import METADATA, ROLES, Record, family_of
+from physid_dask.store.record import METADATA, ROLES, MethodRecord, Record, family_of
 
 
 def is_rebuildable(record: Record, name: str) -> bool:
     """Whether the method is one of ours. Any other must be named by the caller, never by a store."""
     return BUILT_IN.get(family_of(name)) == record.methods[name].class_name
+
+
+def is_outdated(method: Comparer, record: MethodRecord) -> bool:
+    """Whether an earlier version stored it, whose templates this one can still score."""
+    return record.score_key in earlier_score_keys(method, record.options)
 
 
 class StoredMethod:
@@ -43,7 +48,7 @@ class StoredMethod:
         method = make_method(self._cls or find_class(family_of(self.name)), self.record.options)
         method = method.with_fit(stored_fit(self._root, self._whole.metadata, self.name))
         key = digest(template_key(method), compare_digest(method))
-        if self.record.score_key not in (key, *earlier_score_keys(method, self.record.options)):
+        if self.record.score_key != key and not is_outdated(method, self.record):
             raise InputError(f"method {self.name} has changed since {self._root} was made; run its job again")
         return Scorer(method, self.values("scores/rotation"))
 

@@ -10,7 +10,6 @@ from physid_dask import files
 from physid_dask.digest import digest
 from physid_dask.engine.axes import ABSENT, SampleAxis
 from physid_dask.engine.extraction import (
-    SECONDS_A_TEMPLATE,
     Outcome,
     TemplateChunk,
     copy_rows,
@@ -96,7 +95,7 @@ class TemplatePlan:
             return layout_of({name: array[0] for name, array in block.items()})
         runner.begin(f"first template of {self.method.name}", 1, "samples")
         # Where the rest will be made, so that the libraries are loaded in one place only.
-        seconds = runner.guess(self.method, SECONDS_A_TEMPLATE * len(self.axis))
+        seconds = runner.guess(self.method, self.method.seconds_a_template * len(self.axis))
         for position in range(len(self.axis)):
             (outcome,) = extract_alone([self.request(position)], runner, seconds)
             self._known[position] = outcome
@@ -228,7 +227,7 @@ def _extract_chunks(units: list[list[TemplateChunk]], runner: Runner) -> None:
 
     def fill(units: list[list[TemplateChunk]], crashed: list[list[TemplateChunk]] | None) -> None:
         seconds = 0.01 * len(units) + sum(
-            runner.guess(chunk.method, SECONDS_A_TEMPLATE * len(chunk.fresh))
+            runner.guess(chunk.method, chunk.method.seconds_a_template * len(chunk.fresh))
             for unit in units
             for chunk in unit
             if chunk.fresh

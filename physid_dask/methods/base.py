@@ -41,6 +41,8 @@ class Comparer(BaseModel, ABC):
     """Whether `compare` also takes CuPy arrays."""
     block_size: ClassVar[int] = 128
     """The most samples on each side of one call to `compare`."""
+    seconds_a_template: ClassVar[float] = 0.1
+    """Of a built-in method, roughly. It decides whether a job is worth worker processes."""
     compare_options: ClassVar[tuple[str, ...]] = ()
     """Options that only `compare` reads, so that changing them keeps the templates."""
     dimensions: ClassVar[Mapping[str, tuple[str, ...]]] = {}

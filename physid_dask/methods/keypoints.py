@@ -92,6 +92,8 @@ class Keypoints(KeypointMethod):
     """Any flat, textured object, at any rotation, by matching keypoints."""
 
     name = "keypoints"
+    version = 2
+    earlier_versions = (1,)
 
     def surface(self, sample: Sample) -> Surface:
         photo = sample.photo(2 * SIDE)

@@ -29,6 +29,7 @@ def make_methods(wanted: Sequence[Any], options: Mapping[str, Any]) -> list[Comp
     for key in sorted(options, key=lambda key: "." in key):
         scope, _, option = key.rpartition(".")
         option = option.replace("-", "_")
+        option = option if any(option in cls.model_fields for cls in classes) else option.lower()
         in_scope = [index for index, item in enumerate(wanted) if scope in ("", item, classes[index].name)]
         if not in_scope:
             raise InputError(f"option {key} is for {scope}, which is not a method of this job")

@@ -1,6 +1,7 @@
 """Running again computes only what changed, and ends where a fresh run would."""
 
 import shutil
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -12,6 +13,9 @@ from own_methods import Centred, Excess, Numbers, Whitened, write_samples
 from scipy.spatial.distance import cdist
 
 import physid_dask as pid
+from physid_dask.engine.progress import Progress
+from physid_dask.methods.keypoints import Keypoints
+from physid_dask.synthetic.logs import write_logs
 
 GALLERY = CodeGallery.make()
 FIRST = GALLERY[:30]
@@ -309,3 +313,24 @@ def test_a_sweep_over_shifts_joins_the_rotations(tmp_path):
     np.testing.assert_array_equal(scores.best.sel(shifts=0), GALLERY.best(0))
     np.testing.assert_array_equal(scores.score.sel(shifts=2), GALLERY.scores(2))
     assert scores.score.sel(shifts=0, rotation=15).isnull().all()
+
+
+def test_what_an_earlier_version_stored_is_searched_until_its_job_replaces_it(tmp_path, monkeypatch):
+    manifest, notes = write_logs(tmp_path, 2, 2, size=256), []
+    run = partial(pid.run, manifest, method="keypoints", out=tmp_path / "run.zarr", keep="best", report=False)
+    search = partial(pid.identify, tmp_path / "run.zarr", tmp_path / "log001_1.jpg")
+    with monkeypatch.context() as released:
+        released.setattr(Keypoints, "version", Keypoints.earlier_versions[0])
+        released.setattr(Keypoints, "earlier_versions", ())
+        scores, before = run().open()["keypoints/scores"].score.values, search()
+    assert search() == before | {"outdated": True}
+    np.testing.assert_array_equal(pid.open(tmp_path / "run.zarr")["keypoints/scores"].score, scores)
+
+    monkeypatch.setattr(Progress, "note", lambda _, line: notes.append(line))
+    assert run(progress=False).computed["templates"] == 4
+    assert search() == before
+    run(options={"Keypoints": 500}, progress=False)
+    assert [note.rpartition("a change in its ")[2] for note in notes] == ["version or source.", "keypoints."]
+    monkeypatch.setattr(Keypoints, "version", 99)  # which does not name this one as earlier
+    with pytest.raises(pid.InputError, match="has changed"):
+        search()

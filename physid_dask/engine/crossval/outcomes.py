@@ -147,7 +147,7 @@ def make_outcomes(
     patches, work = outcomes.patches, outcomes.work_left()
     labels = (photos.classes.numbers, photos.packages.numbers)
     source = Source(feature, templates.chunks, positions, patches, *labels, experiment.training_patches)
-    seconds = len(work) * (1.0 if feature.learns else 0.02 + 1e-5 * len(patches.photos))
+    seconds = len(work) * (0.02 + 1e-5 * len(patches.photos)) * (3 if feature.learns else 1)
     if work:
         runner.begin(f"folds of {feature.label}", len(work), "folds")
     for batch, _ in runner.map(partial(run_folds, source), work, [1] * len(work), seconds=seconds):

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 class ScanMethod(Method):
     """A method that finds the face in a 3D scan."""
 
+    seconds_a_template = 0.025
     annotations: ClassVar[tuple[str, ...]] = ("landmarks",)
     dimensions: ClassVar[Mapping[str, tuple[str, ...]]] = {
         "landmarks": ("landmark", "axis"),

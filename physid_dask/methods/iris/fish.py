@@ -34,6 +34,7 @@ class FishIris(Method):
     symmetric = True
     annotations = ("mask",)
     block_size = 256
+    seconds_a_template = 0.025
     dimensions: ClassVar = {
         "code": ("row", "byte"),
         "mask": ("row", "byte"),

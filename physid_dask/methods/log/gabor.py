@@ -14,8 +14,8 @@ class LogGabor(UnrolledMethod):
     """Log ends unrolled about the pith and coded like an iris (1-D log-Gabor bits)."""
 
     name = "log-gabor"
-    version = 2
-    earlier_versions = (1,)
+    version = 3
+    earlier_versions = (1, 2)
 
     rows: int = Field(64, ge=1, le=SIDE)
     """Bands of the unrolled face, counted inwards from the bark. Each gives 1,024 bits."""

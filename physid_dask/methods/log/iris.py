@@ -23,6 +23,8 @@ class LogIris(UnrolledMethod):
     """Log ends unrolled about the pith, with a choice of four iris codes (lg, qsw, ko, cr)."""
 
     name = "log-iris"
+    version = 2
+    earlier_versions = (1,)
     dimensions: ClassVar = {**UnrolledMethod.dimensions, "slopes": ("roll", "direction", "byte")}
 
     coder: Literal["lg", "qsw", "ko", "cr"] = "lg"

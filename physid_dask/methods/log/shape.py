@@ -44,6 +44,7 @@ class LogShape(LocatedMethod):
     earlier_versions = (1,)
     symmetric = True
     block_size = 64
+    seconds_a_template = 0.05
     compare_options = ("feature",)
     dimensions: ClassVar = {"hu": ("invariant",), "zernike": ("moment",)} | dict.fromkeys(PROFILES, ("ray",))
 

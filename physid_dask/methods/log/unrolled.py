@@ -23,6 +23,7 @@ SIDE = 512
 
 
 class UnrolledMethod(BitCodeComparer, LogMethod):
+    seconds_a_template = 0.05
     orientation: Literal["horizontal", "vertical"] = "horizontal"
     """How the unrolled rings lie: IRIS_H, or IRIS_V, whose shifts run along the radius."""
     shifts: int = Field(21, ge=0, le=SIDE // 2)

@@ -30,6 +30,7 @@ class TextureFeature(Method):
     and on what was learnt, and on no other patch.
     """
 
+    seconds_a_template = 0.03
     dimensions: ClassVar = {
         REAL: ("patch",),
         "vector": ("patch", "value"),
