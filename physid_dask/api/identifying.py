@@ -23,6 +23,8 @@ from physid_dask.store.finished import finished_record
 from physid_dask.store.inputs import open_array
 
 SCORES_AT_ONCE = 2**24
+STRIPE_BYTES = 8 * 2**20
+"""Of references for each thread. More would only pay against as many samples."""
 TRUTHS = ("subject", "true_x", "true_y")
 """Annotations that no search depends on."""
 
@@ -195,7 +197,11 @@ def _search(
     gallery: StoredMethod, templates: Sequence[Any], references: int, threads: ThreadPoolExecutor
 ) -> tuple[np.ndarray, np.ndarray]:
     """The best score and its rotation, as (sample, reference)."""
-    scorer, side = gallery.scorer, gallery.scorer.method.block_size
+    scorer, sample_bytes = (
+        gallery.scorer,
+        sum(array.cell_bytes for array in gallery.record.templates.values()),
+    )
+    side = min(scorer.method.block_size, max(len(templates), STRIPE_BYTES // sample_bytes))
     probes = Loaded(
         {name: np.stack([template[name] for template in templates]) for name in templates[0]},
         np.ones(len(templates), bool),

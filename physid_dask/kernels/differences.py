@@ -15,13 +15,16 @@ def l2(probes: Array, references: Array) -> Array:
     return _backend(probes).square_sums(*_operands(probes, references, "float32"), root=True)
 
 
+def squared_l2(probes: Array, references: Array) -> Array:
+    return _backend(probes).square_sums(*_operands(probes, references, "float32"))
+
+
 def cosine(probes: Array, references: Array) -> Array:
     """One minus the cosine; NaN against a vector of zeros.
 
     Taken as half the squared distance between unit vectors, which keeps its precision near zero.
     """
-    units = unit_length(probes), unit_length(references)
-    return _backend(probes).square_sums(*_operands(*units, "float32")) / 2
+    return squared_l2(unit_length(probes), unit_length(references)) / 2
 
 
 def unit_length(vectors: Array) -> Array:

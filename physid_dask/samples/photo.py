@@ -49,7 +49,8 @@ def decode_photo(data: bytes, longest: int | None = None) -> Photo:
     Raises `SampleError` for a file that is unreadable, blank, tiny or too large.
     """
     photo = _open(data, longest)
-    if cv2.meanStdDev(photo.rgb)[1].max() < BLANK_DEVIATION:
+    # A share of 1 / n of the rows deviates at most the root of n times as much as the whole.
+    if all(cv2.meanStdDev(photo.rgb[::n])[1].max() < BLANK_DEVIATION * n**0.5 for n in (16, 1)):
         raise SampleError("the photo is blank")
     return photo
 

@@ -56,4 +56,4 @@ class FaceBayes(SubspaceMethod):
         return found.as_fit(projection) | {"offset": np.log(ratios).sum(keepdims=True) / 2}
 
     def compare(self, probes: Templates, references: Templates) -> Array:
-        return distances("l2", probes["vector"], references["vector"]) ** 2 - self.fitted["offset"]
+        return distances("squared", probes["vector"], references["vector"]) - self.fitted["offset"]

@@ -48,4 +48,4 @@ class FaceLda(SubspaceMethod):
         if self.metric != "soft":
             return distances(self.metric, probes["vector"], references["vector"])
         weights = self.fitted["eigenvalues"] ** (SOFTNESS / 2)
-        return distances("l2", probes["vector"] * weights, references["vector"] * weights) ** 2
+        return distances("squared", probes["vector"] * weights, references["vector"] * weights)

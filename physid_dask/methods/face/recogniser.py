@@ -168,5 +168,5 @@ def distances(metric: str, probes: Array, references: Array) -> Array:
 
     if metric == "covariance":
         probes, references = (side - side.mean(axis=1, keepdims=True) for side in (probes, references))
-    between = {"l1": differences.l1, "l2": differences.l2}.get(metric, differences.cosine)
-    return between(probes, references)
+    plain = {"l1": differences.l1, "l2": differences.l2, "squared": differences.squared_l2}
+    return plain.get(metric, differences.cosine)(probes, references)
