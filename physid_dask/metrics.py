@@ -2,7 +2,6 @@
 
 import functools
 import operator
-import os
 import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +15,7 @@ from physid_dask.evaluation.calibration import Calibration
 from physid_dask.evaluation.counts import count, thresholds_from
 from physid_dask.evaluation.operating import OperatingPoint, Transfer
 from physid_dask.evaluation.verification import Verification
+from physid_dask.kernels.devices import FEW_THREADS
 
 __all__ = [
     "Calibration",
@@ -30,7 +30,6 @@ __all__ = [
 ]
 
 BLOCK = 2**19
-MOST_THREADS = 8
 Scores = tuple[Any, Any]
 """Genuine and impostor."""
 
@@ -125,7 +124,7 @@ def _scored_pairs(genuine: Any, impostor: Any) -> tuple[np.ndarray, calibration.
 def _add_blocks(summand: Callable[[np.ndarray], Any], scores: Any, step: int = BLOCK) -> Any:
     if isinstance(scores, np.ndarray):
         flat = scores.ravel()
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as threads:
+        with ThreadPoolExecutor(FEW_THREADS) as threads:
             parts = threads.map(summand, np.split(flat, range(step, len(flat), step)))
             return functools.reduce(operator.add, parts)
     import dask

@@ -2,17 +2,16 @@
 
 import os
 import warnings
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from physid_dask import files
-from physid_dask.api.display import TerminalProgress
+from physid_dask.api.display import showing
 from physid_dask.engine.analyses.base import Findings
 from physid_dask.engine.analyses.matrix import StoredScores
 from physid_dask.engine.analyses.requests import check_analyses, parse
 from physid_dask.engine.analyses.updating import publish
 from physid_dask.engine.profile import Profile
-from physid_dask.engine.progress import Progress
 from physid_dask.engine.runner import Runner
 from physid_dask.errors import InputError, JobError
 from physid_dask.store.chunks import WORK
@@ -61,7 +60,7 @@ def find(root: str, table: dict[str, Any], client: Any, progress: bool) -> dict[
         profile, client = (Profile(), client) if lock else (Profile(kind="threads"), None)
         try:
             with (
-                closing(TerminalProgress() if progress else Progress()) as shown,
+                showing(progress) as shown,
                 Runner(profile, client, "cpu", [], shown, lock) as runner,
             ):
                 found = {

@@ -1,16 +1,14 @@
 """Cross-validating classifiers on texture features."""
 
 import os
-from contextlib import closing
 from dataclasses import dataclass, fields
 from typing import Any
 
 from physid_dask import files
-from physid_dask.api.display import TerminalProgress
+from physid_dask.api.display import showing
 from physid_dask.api.preparing import profile_of, reporter
 from physid_dask.engine.crossval.design import Experiment
 from physid_dask.engine.crossval.pipeline import run_experiment
-from physid_dask.engine.progress import Progress
 from physid_dask.errors import InputError
 from physid_dask.job import CrossvalJob, load_crossval
 from physid_dask.learning.protocols import OPEN_SET
@@ -62,7 +60,7 @@ def crossval(
     root, profile = files.resolve(job.out), profile_of(job, client)
     experiment = _looked_up(job, root)
     report, finish = reporter(job, root)
-    with closing(TerminalProgress() if progress else Progress()) as shown:
+    with showing(progress) as shown:
         record, computed = run_experiment(experiment, profile, client, shown, finish)
     stored = record.experiments[experiment.name]
     methods = {feature.label: stored.summary["methods"][feature.label] for feature in experiment.features}
@@ -81,7 +79,7 @@ def estimate_crossval(
 
     job = load_crossval(source, settings)
     profile, experiment = profile_of(job, None), _looked_up(job, files.resolve(job.out))
-    with closing(TerminalProgress() if progress else Progress()) as shown:
+    with showing(progress) as shown:
         return estimate_experiment(experiment, profile, shown)
 
 

@@ -1,6 +1,7 @@
 """Progress bars and notes, on standard error."""
 
 import time
+from contextlib import closing
 from datetime import timedelta
 from typing import Any
 
@@ -59,3 +60,7 @@ class TerminalProgress(Progress):
     def close(self) -> None:
         if self._bar:
             self._bar.stop()
+
+
+def showing(progress: bool) -> closing[Progress]:
+    return closing(TerminalProgress() if progress else Progress())

@@ -2,13 +2,12 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from physid_dask import files
-from physid_dask.api.display import TerminalProgress
+from physid_dask.api.display import showing
 from physid_dask.engine.profile import Profile
-from physid_dask.engine.progress import Progress
 from physid_dask.engine.runner import Runner
 from physid_dask.errors import InputError
 from physid_dask.methods.base import Comparer
@@ -40,7 +39,7 @@ def working_in(
     if not files.exists(folder):
         files.make_folder(folder, profile.store_mode)
     with (
-        closing(TerminalProgress() if progress else Progress()) as shown,
+        showing(progress) as shown,
         locked(f"{folder}/{SCRATCH}", profile.store_mode) as lock,
         Runner(profile, client, "cpu", methods, shown, lock) as runner,
     ):

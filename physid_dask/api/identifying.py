@@ -13,12 +13,13 @@ from physid_dask.api.given import given_sample, listed_samples
 from physid_dask.engine.candidates import closest_strangers
 from physid_dask.engine.extraction import Outcome, extract
 from physid_dask.engine.rows import Loaded
-from physid_dask.engine.runner import FEW_THREADS
 from physid_dask.engine.stored import StoredMethod, is_outdated
 from physid_dask.errors import InputError
 from physid_dask.evaluation.identification import open_set_limit
+from physid_dask.kernels.devices import FEW_THREADS
 from physid_dask.methods.base import ArrayMethod, Method
 from physid_dask.methods.registry import class_of, known_methods
+from physid_dask.store.chunks import cell_bytes
 from physid_dask.store.finished import finished_record
 from physid_dask.store.inputs import open_array
 
@@ -197,10 +198,7 @@ def _search(
     gallery: StoredMethod, templates: Sequence[Any], references: int, threads: ThreadPoolExecutor
 ) -> tuple[np.ndarray, np.ndarray]:
     """The best score and its rotation, as (sample, reference)."""
-    scorer, sample_bytes = (
-        gallery.scorer,
-        sum(array.cell_bytes for array in gallery.record.templates.values()),
-    )
+    scorer, sample_bytes = gallery.scorer, cell_bytes(gallery.record.templates)
     side = min(scorer.method.block_size, max(len(templates), STRIPE_BYTES // sample_bytes))
     probes = Loaded(
         {name: np.stack([template[name] for template in templates]) for name in templates[0]},

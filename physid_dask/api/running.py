@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from physid_dask import files
-from physid_dask.api.display import TerminalProgress
+from physid_dask.api.display import showing
 from physid_dask.api.preparing import profile_of, reporter
 from physid_dask.engine.analyses import check_analyses
 from physid_dask.engine.gallery import assign_roles
@@ -106,7 +106,7 @@ def _prepared(job: Job, client: Any, progress: bool) -> Iterator[tuple[Request, 
     roles = assign_roles(manifest, job.probes, job.references, job.train, job.by, job.exclude)
     labels = [*(method.label for method in methods), *(fusion.name for fusion in fusions)]
     check_analyses(job.analysis, labels, ["id", "subject", *manifest.columns])
-    with closing(TerminalProgress() if progress else Progress()) as shown:
+    with showing(progress) as shown:
         settings = (job.analysis, job.intervals, job.keep, job.top, job.refit, job.drop)
         yield Request(root, manifest, roles, methods, fusions, *settings), profile, shown
 

@@ -19,6 +19,7 @@ from physid_dask.engine.runner import Runner, cores
 from physid_dask.engine.templates import TemplatePlan
 from physid_dask.kernels.devices import Device, synchronise, to_device
 from physid_dask.methods.base import ArrayMethod
+from physid_dask.store.chunks import cell_bytes
 from physid_dask.store.workspace import Workspace
 
 SAMPLE_SECONDS = 2.0
@@ -105,5 +106,5 @@ def _seconds_a_pair(plan: MethodEntry, sample: dict[str, np.ndarray], device: De
 def _working_bytes(plan: MethodEntry) -> int:
     """Cached templates, and the few copies of a tile that are being computed or written."""
     scores, sample_bytes = plan.scores, plan.templates.sample_bytes
-    tile = scores.size**2 * (16 + sum(array.cell_bytes for array in scores.layout.values()))
+    tile = scores.size**2 * (16 + cell_bytes(scores.layout))
     return min(CACHE_BYTES, sample_bytes * len(plan.axes["sample"])) + 4 * (tile + scores.size * sample_bytes)

@@ -1,7 +1,6 @@
 """Running a stage: units of work, batched into tasks of a useful length, a bounded number at a time."""
 
 import math
-import os
 import queue
 import sys
 import time
@@ -20,7 +19,7 @@ from physid_dask.engine.pools import DaskPool, Pool, ThreadPool, WorkerLostError
 from physid_dask.engine.profile import Profile
 from physid_dask.engine.progress import Progress
 from physid_dask.errors import JobError
-from physid_dask.kernels.devices import GPU_THREADS, Device
+from physid_dask.kernels.devices import FEW_THREADS, GPU_THREADS, Device
 from physid_dask.methods.base import Comparer
 from physid_dask.store.chunks import WORK
 from physid_dask.store.lock import Lock, job_state
@@ -33,8 +32,6 @@ WORTH_A_CLUSTER_SECONDS = 6.0
 """Less work than this, on one core, is over before worker processes would have started."""
 WAIT_SECONDS = 30.0
 FEW_SUSPECTS = 4
-FEW_THREADS = min(os.cpu_count() or 1, 8)
-"""For short work, which should not wait for Dask to be imported and count the cores exactly."""
 OPENCV_DEFAULT = -1
 
 

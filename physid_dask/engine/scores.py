@@ -16,7 +16,7 @@ from physid_dask.engine.tiles import BEST, BEST_ROTATION, SCORE, Side, Tile, con
 from physid_dask.kernels.devices import Device
 from physid_dask.methods.base import ArrayMethod
 from physid_dask.methods.registry import compare_digest, is_built_in
-from physid_dask.store.chunks import ArrayLayout, ChunkSet
+from physid_dask.store.chunks import ArrayLayout, ChunkSet, cell_bytes
 from physid_dask.store.record import Keep, Kept, MethodRecord
 from physid_dask.store.workspace import Workspace
 
@@ -122,7 +122,7 @@ class ScorePlan:
             for (_, stripes), flags in zip(self._sides, self._in_place, strict=True)
         )
         cells = len(self.probes) * len(self.references) - standing
-        return cells * sum(array.cell_bytes for array in self.layout.values())
+        return cells * cell_bytes(self.layout)
 
     def guess_seconds(self, pairs: int, runner: Runner) -> float:
         """On one core."""

@@ -27,7 +27,7 @@ from physid_dask.errors import InputError, some_of
 from physid_dask.methods.base import ArrayMethod, Comparer, Method
 from physid_dask.methods.registry import template_digest
 from physid_dask.samples.sample import Sample
-from physid_dask.store.chunks import ArrayLayout, ChunkSet
+from physid_dask.store.chunks import ArrayLayout, ChunkSet, cell_bytes
 from physid_dask.store.workspace import Workspace
 
 FILES_IN_A_CHUNK = 8
@@ -75,7 +75,7 @@ class TemplatePlan:
         self.layout: dict[str, ArrayLayout] = (
             self._stored.templates if self._stored else twin.layout if twin else self._learn_layout(runner)
         )
-        self.sample_bytes = sum(array.cell_bytes for array in self.layout.values())
+        self.sample_bytes = cell_bytes(self.layout)
         self.size = FILES_IN_A_CHUNK
         if isinstance(source, ArrayInput):
             self.size = min(512, 2 ** max(0, (CHUNK_BYTES // self.sample_bytes).bit_length() - 1))

@@ -38,7 +38,7 @@ class Ranking(NamedTuple):
         return np.asarray(self.leaders[second].sum(axis=1) - labels.subject[second])  # the other is the mate
 
 
-def _rival_scores(block: Block, labels: Labels) -> np.ndarray:
+def rival_scores(block: Block, labels: Labels) -> np.ndarray:
     return np.where(are_impostors(block, labels, None), block.scores, np.float32(np.nan))
 
 
@@ -46,7 +46,7 @@ def best_impostors(labels: Labels, blocks: Iterable[Block]) -> np.ndarray:
     """Each probe's lowest score against other subjects, or NaN."""
     best = np.full(len(labels.subject), np.nan, np.float32)
     for block in blocks:
-        best[block.probes] = np.fmin(best[block.probes], np.fmin.reduce(_rival_scores(block, labels), axis=1))
+        best[block.probes] = np.fmin(best[block.probes], np.fmin.reduce(rival_scores(block, labels), axis=1))
     return best
 
 
@@ -55,7 +55,7 @@ def count_ahead(pairs: GenuinePairs, labels: Labels, blocks: Iterable[Block]) ->
     ahead = np.zeros(len(pairs.score), np.int64)
     starts = np.searchsorted(pairs.probe, np.arange(len(labels.subject) + 1)).tolist()
     for block in blocks:
-        for probe, row in zip(block.probes.tolist(), np.sort(_rival_scores(block, labels)), strict=True):
+        for probe, row in zip(block.probes.tolist(), np.sort(rival_scores(block, labels)), strict=True):
             mates = slice(starts[probe], starts[probe + 1])
             ahead[mates] += row.searchsorted(pairs.score[mates], "right")
     return ahead
@@ -99,7 +99,7 @@ class Draws(NamedTuple):
     def count_rivals(self, labels: Labels, blocks: Iterable[Block]) -> np.ndarray:
         rivals = np.zeros(self.enrolled.shape, np.int32)
         for block in blocks:
-            scores = _rival_scores(block, labels)
+            scores = rival_scores(block, labels)
             # Most probes have no rival in most draws. NaN is no probe, or a mate without a score.
             beaten = np.fmin.reduce(scores, axis=1) <= self.mate_score[:, block.probes]
             for draw, rows in enumerate(beaten):

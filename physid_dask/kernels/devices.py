@@ -1,6 +1,7 @@
 """Telling arrays on a GPU from arrays in memory, and moving them."""
 
 import contextlib
+import os
 import sys
 import threading
 from types import ModuleType
@@ -16,6 +17,8 @@ Device = Literal["cpu", "gpu"]
 
 OLDEST_GPU = 80
 """The compute capability that brought one-bit AND products to the tensor cores."""
+FEW_THREADS = min(os.cpu_count() or 1, 8)
+"""For short work, which should not wait for Dask to be imported and count the cores exactly."""
 GPU_THREADS = 4
 """Tasks at once on one GPU, so that reading, copying and writing overlap with its kernels."""
 

@@ -90,6 +90,11 @@ class ArrayLayout(NamedTuple):
 Layout = Mapping[str, ArrayLayout]
 
 
+def cell_bytes(layout: Layout) -> int:
+    """Of one sample or pair, in all the arrays."""
+    return sum(array.cell_bytes for array in layout.values())
+
+
 class ChunkSet(NamedTuple):
     """The chunks at one position in all the arrays of a group: the unit of finished work."""
 

@@ -15,10 +15,11 @@ from physid_dask.engine.analyses.matrix import StoredScores
 from physid_dask.engine.analyses.searches import best_impostors
 from physid_dask.engine.gallery import MOST_GROUPS, numbered
 from physid_dask.errors import InputError
-from physid_dask.evaluation.blocks import ALL_PAIRS, Block, are_impostors
+from physid_dask.evaluation.blocks import ALL_PAIRS, Block
 from physid_dask.evaluation.counts import Counts, count, thresholds_from
 from physid_dask.evaluation.histogram import Histogram
 from physid_dask.evaluation.pairs import EVERY, GenuinePairs, Labels
+from physid_dask.evaluation.searches import rival_scores
 from physid_dask.evaluation.tally import Tally, Yardsticks
 from physid_dask.evaluation.verification import Verification
 from physid_dask.samples.manifest import Manifest
@@ -47,7 +48,7 @@ def _best_impostors_in(galleries: list[int], labels: Labels, blocks: Iterator[Bl
     """(gallery, sample): each probe's lowest score against the other subjects in a group of references."""
     best = np.full((len(galleries), len(labels.subject)), np.nan, np.float32)
     for block in blocks:
-        scores = np.where(are_impostors(block, labels, None), block.scores, np.float32(np.nan))
+        scores = rival_scores(block, labels)
         for row, gallery in zip(best, galleries, strict=True):
             inside = scores.take(np.flatnonzero(labels.within(block.references, gallery)), axis=1)
             row[block.probes] = np.fmin(row[block.probes], np.fmin.reduce(inside, axis=1, initial=np.inf))

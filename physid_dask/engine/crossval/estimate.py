@@ -19,6 +19,7 @@ from physid_dask.engine.templates import TemplatePlan
 from physid_dask.learning.protocols import EVERY_CLASS, sides
 from physid_dask.learning.training import affordable_patches, shares_of
 from physid_dask.methods.texture.base import REAL, TextureFeature
+from physid_dask.store.chunks import cell_bytes
 from physid_dask.store.workspace import Workspace
 
 # Typical of one core, for each pair of training vectors: one machine's search, and one dimension's product.
@@ -78,7 +79,7 @@ def _estimate(plan: TemplatePlan, design: Design, workspace: Workspace) -> dict[
     return {
         "templates": plan.to_compute,
         "folds": folds,
-        "disk_bytes": plan.bytes_needed + folds * sum(array.cell_bytes for array in outcomes.layout.values()),
+        "disk_bytes": plan.bytes_needed + folds * cell_bytes(outcomes.layout),
         "fold_bytes": 3 * 4 * largest * (largest + size),  # three copies of its vectors and of their pairs
         "seconds_a_template": template_seconds,
         "worker_seconds": seconds,
