@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from physid_dask.kernels.target import VECTOR_BYTES
+from physid_dask.kernels.target import INSTRUCTIONS, VECTOR_BYTES
 
 BYTE, SHORT, INT, LONG = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 FLOAT_LANES = VECTOR_BYTES // 4
@@ -30,6 +30,14 @@ def repeated(builder: Any, value: Any, lanes: int) -> Any:
     """Emit a vector with the value in every lane."""
     lone = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, INT(0))
     return builder.shuffle_vector(lone, lone, ir.VectorType(INT, lanes)(None))
+
+
+def pinned(builder: Any, value: Any) -> Any:
+    """Keep LLVM from regrouping unrolled sums, which makes it run out of registers."""
+    if INSTRUCTIONS == "generic":
+        return value
+    register = "w" if INSTRUCTIONS == "neon" else "v"
+    return builder.asm(ir.FunctionType(value.type, [value.type]), "", f"={register},0", [value], True)
 
 
 def registers(*shape: int) -> np.ndarray:
@@ -78,6 +86,15 @@ def _store(_context: Any, array: Any, index: Any, value: Any) -> Any:
     return types.void(array, types.int64, Floats), generate
 
 
+@intrinsic
+def _prefetch(_context: Any, address: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        line = builder.inttoptr(arguments[0], BYTE.as_pointer())
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), line, INT(0), INT(2), INT(1))
+
+    return types.void(types.int64), generate
+
+
 def _operation(emit: Callable[..., Any], *operands: Any) -> Any:
     @intrinsic
     def operation(_context: Any, *_given: Any) -> Any:
@@ -102,6 +119,8 @@ load: Any = _load
 load_one: Any = _load_one
 """The value at a flat index of such an array, in every lane."""
 store: Any = _store
+prefetch: Any = _prefetch
+"""Bring the line at an address, which need not be valid, into the second cache."""
 every_lane = _operation(lambda builder, value: repeated(builder, value, FLOAT_LANES), types.float32)
 multiply_add = _operation(_function("fmuladd"), *[Floats] * 3)
 root = _operation(_function("sqrt"), Floats)

@@ -19,6 +19,8 @@ if _triple.startswith(("aarch64", "arm64")):
 else:
     INSTRUCTIONS = next((name for name in ("avx512bw", "avx2", "ssse3") if name in _enabled), "generic")
 
+BIT_MATRICES = INSTRUCTIONS == "avx512bw" and "gfni" in _enabled
+"""Ice Lake, Zen 4 and later."""
 VECTOR_BYTES = {"avx512bw": 64, "avx2": 32}.get(INSTRUCTIONS, 16)
 REGISTERS = 32 if INSTRUCTIONS in ("avx512bw", "neon") else 16
 OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}

@@ -43,6 +43,7 @@ def assert_best(found, scores, rotations):
 @example(1, 3, 70, 20, 64, 16, 2)
 @example(2, 3, 5, 128, 64, 21, 0)
 @example(3, 270, 520, 2, 20, 2, 0)
+@example(4, 2, 3, 257, 65, 1, 2)
 def test_hamming(device, seed, probes, references, rows, width, shifts, masks):
     random = np.random.default_rng(seed)
     codes = [random.integers(0, 256, (count, rows, width), np.uint8) for count in (probes, references)]

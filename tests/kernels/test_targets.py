@@ -24,13 +24,18 @@ def python(*arguments, **environment):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="these targets are x86")
 @pytest.mark.parametrize(
     ("target", "cpu", "features"),
-    [("generic", "generic", ""), ("ssse3", "core2", "+ssse3"), ("avx2", "haswell", "+avx2,+fma")],
+    [
+        ("generic", "generic", ""),
+        ("ssse3", "core2", "+ssse3"),
+        ("avx2", "haswell", "+avx2,+fma"),
+        ("avx512bw", "skylake-avx512", "+avx512bw"),
+    ],
 )
 def test_narrower_instruction_sets(target, cpu, features):
-    from physid_dask.kernels.target import INSTRUCTIONS
+    from physid_dask.kernels.target import BIT_MATRICES, INSTRUCTIONS
 
-    if target == INSTRUCTIONS:
-        pytest.skip(f"the other tests run on {target} here")
+    if target in (INSTRUCTIONS, "avx512bw") and not BIT_MATRICES:
+        pytest.skip(f"{target} is no narrower than this processor's {INSTRUCTIONS}")
     chosen = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
     assert (
         python("-c", "from physid_dask.kernels.target import *; print(INSTRUCTIONS)", **chosen)

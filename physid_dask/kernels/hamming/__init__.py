@@ -29,9 +29,9 @@ def _backend(array: Array) -> Any:
         from physid_dask.kernels.gpu import hamming as hamming_gpu
 
         return hamming_gpu
-    from physid_dask.kernels import hamming_cpu
+    from physid_dask.kernels.hamming import cpu
 
-    return hamming_cpu
+    return cpu
 
 
 def _operands(probes: Array, references: Array, probe_mask: Array, reference_mask: Array) -> list[Array]:

@@ -1,10 +1,7 @@
-"""Hamming distance by byte shuffles, which outrun population counts.
+"""The Hamming tile for any processor, by byte shuffles, which outrun population counts.
 
-Codes are cut into nibbles. A vector holds one nibble from each of many references, and one shuffle
-looks them all up in a 16-byte table of distances to the nibbles of two probes, one in each half of
-a byte. The distance between nibbles p and r is 2 h + parity(r) - parity(p) with h at most 2. The
-parities are summed once for each code, so the tables hold only h, and seven look-ups add up before
-half a byte overflows.
+A vector holds one nibble from each of many references. One shuffle looks them all up in a 16-byte table
+of their excesses over the nibbles of two probes, one in each half of a byte.
 """
 
 from typing import Any
@@ -15,8 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from physid_dask.kernels.simd import BYTE, INT, LONG, SHORT, call
-from physid_dask.kernels.target import INSTRUCTIONS, REGISTERS, VECTOR_BYTES
+from physid_dask.kernels.simd import BYTE, INT, LONG, SHORT, call, pinned
+from physid_dask.kernels.target import INSTRUCTIONS, REGISTERS, VECTOR_BYTES, helper
 
 SHUFFLE = {
     "avx512bw": "llvm.x86.avx512.pshuf.b.512",
@@ -29,9 +26,6 @@ VECTORS = 1 if SHUFFLE is None else REGISTERS // 8
 TABLES = 4
 """Their four offsets make one 64-bit word."""
 LANES = VECTORS * VECTOR_BYTES
-"""References in a tile."""
-GROUP = 2 * TABLES
-"""Probes in a tile."""
 RUN = 7
 """Look-ups that half a byte can add up."""
 PIECE = 18 * RUN
@@ -39,14 +33,28 @@ PIECE = 18 * RUN
 NOTHING = 0x80
 """An index for which a shuffle gives zero."""
 
-_bit_counts = np.bitwise_count(np.arange(16)).astype(np.int64)
-_halves = (
-    _bit_counts[np.arange(16)[:, None] ^ np.arange(16)] + _bit_counts[:, None] % 2 - _bit_counts % 2
+_probe, _reference = np.arange(16)[:, None], np.arange(16)
+_excesses = (
+    np.bitwise_count(_probe ^ _reference).astype(np.int64)
+    + np.bitwise_count((_probe ^ _probe >> 2) & 3)
+    - np.bitwise_count((_reference ^ _reference >> 2) & 3)
 ) // 2
-PAIR_TABLES = (16 * _halves[:, None] + _halves[None]).astype(np.uint8).tobytes()
+PAIR_TABLES = (16 * _excesses[:, None] + _excesses[None]).astype(np.uint8).tobytes()
 """Indexed by the second probe's nibble, the first probe's and the reference's."""
 
+FIRSTS = np.uint64(0x000F_000F_000F_000F)
 BYTES, SHORTS = ir.VectorType(BYTE, VECTOR_BYTES), ir.VectorType(SHORT, VECTOR_BYTES // 2)
+
+
+@helper
+def probe_word(nibbles: np.uint64) -> np.uint64:
+    """The offsets of the four tables."""
+    return (nibbles & FIRSTS) << np.uint64(4) | nibbles & FIRSTS << np.uint64(8)
+
+
+@helper
+def reference_byte(nibble: np.uint8) -> np.uint8:
+    return nibble
 
 
 def _at(builder: Any, address: Any, offset: int, kind: Any) -> Any:
@@ -65,23 +73,8 @@ def _look_up(builder: Any, table: Any, indices: Any) -> Any:
     return call(builder, SHUFFLE, BYTES, builder.shuffle_vector(table, table, repeat), indices)
 
 
-def _pinned(builder: Any, value: Any) -> Any:
-    """Keep LLVM from regrouping the unrolled sums, which makes it run out of registers."""
-    register = "w" if INSTRUCTIONS == "neon" else "v"
-    return (
-        builder.asm(ir.FunctionType(BYTES, [BYTES]), "", f"={register},0", [value], True)
-        if SHUFFLE
-        else value
-    )
-
-
 @intrinsic
-def add_look_ups(_context: Any, probes: Any, references: Any, runs: Any, sums: Any, onto: Any) -> Any:
-    """Add the look-ups of `runs` x RUN places to uint16 `sums` (GROUP x LANES), or unless `onto` to zero.
-
-    It takes addresses.
-    """
-
+def add_places(_context: Any, probes: Any, references: Any, runs: Any, sums: Any, ends: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         probes, references, _, sums = (builder.inttoptr(value, BYTE.as_pointer()) for value in arguments[:4])
         constant = cgutils.global_constant(builder, "pair_tables", cgutils.make_bytearray(PAIR_TABLES))
@@ -106,7 +99,7 @@ def add_look_ups(_context: Any, probes: Any, references: Any, runs: Any, sums: A
             running: dict[tuple[int, int], Any] = {}
             for step in range(RUN):
                 place = builder.add(builder.mul(run.index, LONG(RUN)), LONG(step))
-                offsets = builder.gep(probes, [builder.mul(place, LONG(GROUP))])
+                offsets = builder.gep(probes, [builder.mul(place, LONG(2 * TABLES))])
                 lanes = builder.gep(references, [builder.mul(place, LONG(LANES))])
                 nibbles = [
                     builder.load(_at(builder, lanes, vector * VECTOR_BYTES, BYTES), align=1)
@@ -119,13 +112,13 @@ def add_look_ups(_context: Any, probes: Any, references: Any, runs: Any, sums: A
                     for vector in range(VECTORS):
                         found = _look_up(builder, halves, nibbles[vector])
                         total = builder.add(running[table, vector], found) if step else found
-                        running[table, vector] = _pinned(builder, total)
+                        running[table, vector] = pinned(builder, total)
             for cell in cells:
                 add_to(whole[cell], running[cell])
                 add_to(upper[cell], shorts_down(running[cell]))
 
         wide = ir.VectorType(SHORT, VECTOR_BYTES)
-        kept = builder.select(arguments[4], wide([-1] * wide.count), wide(None))
+        kept = builder.select(builder.extract_value(arguments[4], 0), wide(None), wide([-1] * wide.count))
         for table, vector in cells:
             # Every other byte of `upper` also took in the lower half of its neighbour.
             mixed = builder.load(upper[table, vector])
@@ -138,4 +131,4 @@ def add_look_ups(_context: Any, probes: Any, references: Any, runs: Any, sums: A
                 before = builder.and_(builder.load(target, align=1), kept)
                 builder.store(builder.add(before, builder.zext(total, wide)), target, align=1)
 
-    return types.void(*[types.int64] * 4, types.boolean), generate
+    return types.void(*[types.int64] * 4, types.UniTuple(types.boolean, 2)), generate
