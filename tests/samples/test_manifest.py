@@ -43,6 +43,7 @@ SAVED_FORMS = {
     "semicolons": SEMICOLONS,
     "decimal commas": SEMICOLONS.replace("10.5", "10,5"),
     "tabs": CLEAN.replace(",", "\t"),
+    "tabs and decimal commas": CLEAN.replace(",", "\t").replace("10.5", "10,5"),
     "bom": "\ufeff" + CLEAN,
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -58,6 +59,12 @@ SAVED_FORMS = {
     "headings": CLEAN.replace("path,subject", "Path, SUBJECT ").replace("pith_x", '"Pith\nX"'),
     "repeated header": CLEAN.replace("b.png", CLEAN.splitlines()[0] + "\nb.png"),
 }
+
+
+@pytest.mark.parametrize(("other", "expected"), [("2,500", ["1,250", "2,500"]), ("0,500", [1.25, 0.5])])
+def test_a_comma_between_tabs_is_decimal_only_if_it_cannot_mark_thousands(read, other, expected):
+    manifest = read(f"id\tsubject\tweight\na\t1\t1,250\nb\t1\t{other}\n", need_files=False)
+    assert manifest.columns["weight"].tolist() == expected
 
 
 @pytest.mark.parametrize("form", SAVED_FORMS)
