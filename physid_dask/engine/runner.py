@@ -20,7 +20,7 @@ from physid_dask.engine.profile import Profile
 from physid_dask.engine.progress import Progress
 from physid_dask.errors import JobError
 from physid_dask.kernels.devices import FEW_THREADS, GPU_THREADS, Device
-from physid_dask.methods.base import Comparer
+from physid_dask.methods.base import Comparer, is_ours
 from physid_dask.store.chunks import WORK
 from physid_dask.store.lock import Lock, job_state
 
@@ -108,8 +108,7 @@ class Runner:
 
     def guess(self, method: Comparer, seconds: float) -> float:
         """`seconds` for `map`; without bound if the method's speed is unknown, or it might crash."""
-        ours = type(method).__module__.startswith("physid_dask.")
-        return seconds if ours and not self._after_a_crash else math.inf
+        return seconds if is_ours(type(method)) and not self._after_a_crash else math.inf
 
     @cached_property
     def _after_a_crash(self) -> bool:

@@ -24,6 +24,10 @@ Stages = Iterator[tuple[str, np.ndarray]]
 """Titled pictures: grey or RGB, as uint8, as booleans, or as floats from 0 to 1."""
 
 
+def is_ours(cls: type) -> bool:
+    return cls.__module__.startswith("physid_dask.")
+
+
 class Comparer(BaseModel, ABC):
     """The half of a method that scores templates. Its fields are the method's options."""
 
@@ -57,7 +61,7 @@ class Comparer(BaseModel, ABC):
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
         cls.name = vars(cls).get("name", cls.__name__)
         cls.source_digest = ""
-        if not cls.__module__.startswith("physid_dask."):
+        if not is_ours(cls):
             with suppress(OSError, TypeError, KeyError):  # typed at a prompt or in a notebook
                 module = sys.modules[cls.__module__]
                 functions = (member for member in vars(cls).values() if inspect.isfunction(member))

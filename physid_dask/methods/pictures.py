@@ -23,6 +23,11 @@ def stretched(values: np.ndarray) -> np.ndarray:
     return (values - low) / ((high - low) or 1)
 
 
+def enlarged(picture: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """With each pixel kept as a block."""
+    return cv2.resize(picture, (shape[1], shape[0]), interpolation=cv2.INTER_NEAREST)
+
+
 def marked(
     picture: np.ndarray, masks: Iterable[np.ndarray] = (), points: ArrayLike = (), colour: Colour = ORANGE
 ) -> np.ndarray:

@@ -12,7 +12,7 @@ from typing import Any
 
 from physid_dask.digest import digest
 from physid_dask.errors import InputError
-from physid_dask.methods.base import ArrayMethod, Comparer, Method
+from physid_dask.methods.base import ArrayMethod, Comparer, Method, is_ours
 
 BUILT_IN = {
     "log": "physid_dask.methods.log.default:Log",
@@ -90,7 +90,7 @@ def code_digest(cls: type[Comparer]) -> str:
     """The version of a built-in method; for a user's class, also its source."""
     bases = [base for base in cls.__mro__ if issubclass(base, Comparer)]
     versions = [base.version for base in bases if base is cls or is_built_in(base)]
-    theirs = [base for base in bases if not base.__module__.startswith("physid_dask.")]
+    theirs = [base for base in bases if not is_ours(base)]
     return digest(cls.name, versions, *(base.source_digest or _pickled_members(base) for base in theirs))
 
 

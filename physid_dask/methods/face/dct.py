@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from physid_dask.kernels.devices import Array
 from physid_dask.methods.base import Stages, Templates
 from physid_dask.methods.face.cosines import BLOCK, as_blocks, as_image, block_patterns
-from physid_dask.methods.face.recogniser import Recogniser, distances, enlarged
+from physid_dask.methods.face.recogniser import Recogniser, as_picture, distances
 from physid_dask.samples.sample import Sample
 
 FLAT = 1e-5
@@ -48,7 +48,7 @@ class LocalDct(Recogniser):
     def stages(self, sample: Sample) -> Stages:
         yield from super().stages(sample)
         kept = self._raw(sample) @ self._patterns
-        yield f"What DCT-{self.skip} keeps of each block", enlarged(as_image(kept))
+        yield f"What DCT-{self.skip} keeps of each block", as_picture(as_image(kept))
 
     @property
     def _patterns(self) -> np.ndarray:

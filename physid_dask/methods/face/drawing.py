@@ -1,6 +1,5 @@
 """Pictures of a face's registration, for `physid inspect`."""
 
-import cv2
 import numpy as np
 
 from physid_dask.kernels.surfaces import front_depths, median_of_known
@@ -8,7 +7,7 @@ from physid_dask.methods.face.cloud import bounds
 from physid_dask.methods.face.registration import Registered
 from physid_dask.methods.face.relief import relief_maps, weight_maps
 from physid_dask.methods.face.surface import BEHIND, Cleaned, Surface
-from physid_dask.methods.pictures import as_rgb, marked, overlaid
+from physid_dask.methods.pictures import as_rgb, enlarged, marked, overlaid
 
 ZOOM = 3
 HOLE_TINT = np.array([0.45, 0.7, 1])
@@ -24,12 +23,12 @@ def as_scanned(points: np.ndarray) -> np.ndarray:
     between = view.depth.copy()
     median_of_known(view.depth, between)
     depth = np.where(np.isnan(view.depth), between, view.depth)
-    return _enlarged(0.15 + 0.85 * (depth - window[0, 2]) / (sides[2] or 1), int(500 // cells))
+    return _upright(0.15 + 0.85 * (depth - window[0, 2]) / (sides[2] or 1), int(500 // cells))
 
 
 def cleaned(face: Cleaned) -> np.ndarray:
     tints = np.where(face.measured[..., None], 1, HOLE_TINT * face.within_outline()[..., None])
-    return _enlarged(_shaded(face.filled)[..., None] * tints)
+    return _upright(_shaded(face.filled)[..., None] * tints)
 
 
 def with_landmarks(face: Registered) -> np.ndarray:
@@ -40,11 +39,11 @@ def with_landmarks(face: Registered) -> np.ndarray:
 
 
 def depth_image(face: Cleaned) -> np.ndarray:
-    return _enlarged(1 - face.known.depth / BEHIND)
+    return _upright(1 - face.known.depth / BEHIND)
 
 
 def one_on_another(probe: Cleaned, reference: Cleaned) -> np.ndarray:
-    return overlaid(*(_enlarged(_shaded(face.filled) * face.measured) for face in (probe, reference)))
+    return overlaid(*(_upright(_shaded(face.filled) * face.measured) for face in (probe, reference)))
 
 
 def relief(face: Cleaned) -> np.ndarray:
@@ -59,7 +58,7 @@ def differences(probe: Cleaned, reference: Cleaned) -> np.ndarray:
 def _side_by_side(maps: np.ndarray) -> np.ndarray:
     """Dark grey to white where a feature counts, and black elsewhere."""
     shown = np.where(weight_maps() > 0, 0.15 + 0.85 * maps.clip(0, 1), 0)
-    return _enlarged(np.hstack(list(np.pad(shown, ((0, 0), (0, 0), (1, 1))))), 2 * ZOOM)
+    return _upright(np.hstack(list(np.pad(shown, ((0, 0), (0, 0), (1, 1))))), 2 * ZOOM)
 
 
 def _shaded(surface: Surface) -> np.ndarray:
@@ -68,7 +67,7 @@ def _shaded(surface: Surface) -> np.ndarray:
     return (0.8 + 0.2 * along_x - 0.4 * along_y) / np.sqrt(1 + along_x**2 + along_y**2)
 
 
-def _enlarged(picture: np.ndarray, zoom: int = ZOOM) -> np.ndarray:
+def _upright(picture: np.ndarray, zoom: int = ZOOM) -> np.ndarray:
     """With y up, from 0 to 1, and NaN black."""
     upright = np.nan_to_num(picture[::-1]).clip(0, 1).astype(np.float32)
-    return cv2.resize(upright, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST)
+    return enlarged(upright, (zoom * picture.shape[0], zoom * picture.shape[1]))

@@ -8,7 +8,7 @@ import numpy as np
 from physid_dask.errors import SampleError
 from physid_dask.kernels.devices import Array
 from physid_dask.methods.base import Stages, Templates
-from physid_dask.methods.face.recogniser import Recogniser, enlarged
+from physid_dask.methods.face.recogniser import Recogniser, as_picture
 from physid_dask.samples.sample import Sample
 
 
@@ -65,7 +65,7 @@ class FaceEhmm(Recogniser):
 
         path = align(self._observations(sample), train(self._observations(modelled)))
         states = np.pad(path, (WINDOW - STEP) // 2 // STEP, "edge")
-        picture = enlarged(self.image(sample))
+        picture = as_picture(self.image(sample))
         cell = len(picture) // len(states)
         states = states.repeat(cell, axis=0).repeat(cell, axis=1)
         return marked(picture, [states == state for state in np.unique(states)])

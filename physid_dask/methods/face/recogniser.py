@@ -122,14 +122,14 @@ class Recogniser(ScanMethod):
             yield "Photo", sample.photo(1024).rgb
         else:
             yield from super().stages(sample)
-        yield "Grey image" if self.registration == "none" else "Depth image", enlarged(self.image(sample))
+        yield "Grey image" if self.registration == "none" else "Depth image", as_picture(self.image(sample))
 
     def aligned(self, probe: Sample, reference: Sample, rotation: float) -> Stages:
         from physid_dask.methods.pictures import overlaid
 
         yield (
             "Probe (red) on reference (cyan)",
-            overlaid(enlarged(self.image(probe)), enlarged(self.image(reference))),
+            overlaid(as_picture(self.image(probe)), as_picture(self.image(reference))),
         )
 
     @property
@@ -157,10 +157,10 @@ def aligned_photo(sample: Sample) -> np.ndarray:
     return cv2.resize(sample.photo(1024).grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
 
 
-def enlarged(image: np.ndarray) -> np.ndarray:
-    from physid_dask.methods.pictures import stretched
+def as_picture(image: np.ndarray) -> np.ndarray:
+    from physid_dask.methods.pictures import enlarged, stretched
 
-    return stretched(image).clip(0, 1).repeat(6, axis=0).repeat(6, axis=1)
+    return enlarged(stretched(image).clip(0, 1), (6 * SIDE, 6 * SIDE))
 
 
 def distances(metric: str, probes: Array, references: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from physid_dask.errors import InputError
 from physid_dask.methods.base import Stages
-from physid_dask.methods.face.recogniser import SIDE, Recogniser, enlarged
+from physid_dask.methods.face.recogniser import SIDE, Recogniser, as_picture
 from physid_dask.samples.sample import Sample
 
 NEGLIGIBLE = 1e-10
@@ -45,7 +45,7 @@ class SubspaceMethod(Recogniser):
         if "axes" in self.fitted and len(self.fitted["mean"]) == SIDE**2:
             axes = self.fitted["axes"]
             rebuilt = self.fitted["mean"] + np.linalg.lstsq(axes, self._project(sample))[0]
-            yield f"Rebuilt from its {len(axes)} components", enlarged(rebuilt.reshape(SIDE, SIDE))
+            yield f"Rebuilt from its {len(axes)} components", as_picture(rebuilt.reshape(SIDE, SIDE))
 
     def principal_components(self, samples: Sequence[Sample], most: int) -> Components:
         """Fewer than `most` where the samples span fewer."""

@@ -50,8 +50,7 @@ class Bsif(TextureFeature):
         return np.fromiter(map(rooted, counts), np.dtype((np.float32, 2**BITS)), len(patches["extent"]))
 
     def pictures(self, patch: np.ndarray) -> Stages:
-        from physid_dask.methods.pictures import stretched
-        from physid_dask.methods.texture.views import enlarged
+        from physid_dask.methods.pictures import enlarged, stretched
 
         filters = self.learn({name: array[None] for name, array in self.describe(patch).items()})["filters"]
         sheet = np.block([[*row] for row in np.split(np.pad(filters, [(0, 0), (1, 1), (1, 1)]), 2)])

@@ -67,8 +67,9 @@ class Default(TextureFeature):
         return _pooled(patches, learnt, _OCTAVES)
 
     def pictures(self, patch: np.ndarray) -> Stages:
+        from physid_dask.methods.pictures import enlarged
         from physid_dask.methods.texture.moments import ZOOMS, descriptors, pyramid
-        from physid_dask.methods.texture.views import enlarged, principal_colours
+        from physid_dask.methods.texture.views import principal_colours
 
         for zoom, level in list(zip(ZOOMS, pyramid(patch), strict=True))[::2]:
             yield f"Level at zoom {zoom:.2g}", enlarged(level / 255, patch.shape)

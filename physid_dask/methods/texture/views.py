@@ -1,15 +1,10 @@
 """Pictures of what the features see."""
 
-import cv2
 import numpy as np
 
-from physid_dask.methods.pictures import stretched
+from physid_dask.methods.pictures import enlarged, stretched
 
 _SIDE = 256
-
-
-def enlarged(picture: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return cv2.resize(picture, (shape[1], shape[0]), interpolation=cv2.INTER_NEAREST)
 
 
 def principal_colours(descriptors: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
