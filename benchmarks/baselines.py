@@ -47,8 +47,14 @@ def l1(probes, references):
 
 
 def l2(probes, references):
-    """By a matrix product, which can leave near neighbours below zero."""
-    squares = faiss.pairwise_distances(_flat(probes), _flat(references))
+    """By a matrix product, which can leave near neighbours below zero.
+
+    faiss does the same, but its own BLAS is four times slower on processors newer than itself.
+    """
+    left, right = _flat(probes), _flat(references)
+    squares = left @ (-2 * right).T
+    squares += np.einsum("ij,ij->i", left, left)[:, None]
+    squares += np.einsum("ij,ij->i", right, right)
     return np.sqrt(squares.clip(0, out=squares), out=squares)
 
 
@@ -146,7 +152,7 @@ BASELINES = {
     "face": ("NumPy", _face),
     "face-dct": ("faiss L1", lambda _, probes, references: l1(probes["vector"], references["vector"])),
     "face-svm": ("NumPy", _svm),
-    **dict.fromkeys(("face-eigen", "face-lda", "face-bayes", "face-pdm"), ("faiss L2", _l2)),
+    **dict.fromkeys(("face-eigen", "face-lda", "face-bayes", "face-pdm"), ("NumPy", _l2)),
     "face-ehmm": (
         "NumPy",
         lambda _, probes, references: face_reference.path_costs(
@@ -160,5 +166,5 @@ BASELINES = {
         ),
     ),
     "codes": ("faiss Hamming", lambda _, probes, references: hamming(probes["code"], references["code"], 16)),
-    "vectors": ("faiss L2", _l2),
+    "vectors": ("NumPy", _l2),
 }
