@@ -56,7 +56,7 @@ def command(*arguments, **environment):
 
 @functools.cache
 def script(name, *arguments):
-    """Seconds. faiss and the product of `vectors` may use every core, and the scripts' own processes take one each."""
+    """Seconds. The product of `vectors` may use every core, and the scripts' own processes take one each."""
     serial = {"OPENCV_FOR_THREADS_NUM": "1"} | (
         {} if "vectors" in arguments else {"OPENBLAS_NUM_THREADS": "1"}
     )

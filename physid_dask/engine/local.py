@@ -90,7 +90,7 @@ def work() -> None:
 
     for tasks in ("extraction", "regions"):
         import_module(f"physid_dask.engine.{tasks}")
-    import_module("physid_dask.kernels.target").load_compiler()
+    import_module("physid_dask.kernels.target")
     gc.freeze()
     gc.enable()
 

@@ -27,7 +27,10 @@ def best_loop(gain: np.ndarray, costs: np.ndarray) -> np.ndarray:
         for radius in range(radii):
             after[radius] += earned[radius]
     path = np.empty(2 * rays, np.int64)
-    path[-1] = totals[-1, reach : reach + radii].argmax()
+    path[-1] = 0
+    for radius in range(radii):  # numba's `argmax` would have every command import SciPy
+        if totals[-1, reach + radius] > totals[-1, reach + path[-1]]:
+            path[-1] = radius
     for step in range(2 * rays - 1, 0, -1):
         best, path[step - 1] = -np.inf, path[step]
         for move in range(2 * reach + 1):

@@ -10,6 +10,7 @@ from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
 from physid_dask.digest import digest
+from physid_dask.machine_code import cached
 
 _triple, _, _features = cpu_target.target_context.codegen().magic_tuple()
 _enabled = {feature[1:] for feature in _features.split(",") if feature.startswith("+")}
@@ -27,11 +28,6 @@ OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrap
 """Serial and without the GIL, since Dask supplies the threads."""
 
 
-def load_compiler() -> None:
-    """Do now what numba otherwise does when the first kernel is called, even a cached one."""
-    cpu_target.target_context.refresh()
-
-
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile when first called, and keep the result on disk.
 
@@ -41,10 +37,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     homes = {str(getattr(value, "__module__", "")) for value in function.__globals__.values()}
     helpers = sorted(str(sys.modules[home].__file__) for home in homes if home.startswith(__package__))
     function.__qualname__ += f"_{digest(*(Path(file).read_bytes() for file in helpers))[:8]}"
-    try:
-        return numba.njit(function, cache=True, **OPTIONS)
-    except RuntimeError:  # a read-only install and home leave nowhere to cache
-        return numba.njit(function, **OPTIONS)
+    return cached(numba.njit(function, **OPTIONS))
 
 
 def helper(function: Callable[..., Any]) -> Any:

@@ -5,7 +5,6 @@ import itertools
 
 import cv2
 import numpy as np
-from scipy.special import eval_hermite
 
 from physid_dask.errors import SampleError
 from physid_dask.kernels.matching import COEFFICIENTS, KEYED, LEVEL_STEP, NO_KEY, STRONG, SUBPIXELS
@@ -146,7 +145,7 @@ def _orders() -> np.ndarray:
 def _basis() -> np.ndarray:
     """Hermite functions as (pixel, coefficient): orthogonal, and fading where misalignment is worst."""
     u = 5.2 * PATCH / PATCH[-1]
-    waves = eval_hermite(np.arange(len(u))[:, None], u) * np.exp(-u * u / 2)
+    waves = np.polynomial.hermite.hermvander(u, len(u) - 1).T * np.exp(-u * u / 2)
     waves /= np.linalg.norm(waves, axis=1, keepdims=True)
     return np.column_stack(
         [np.outer(waves[along], waves[across]).ravel() for across, along in _orders()]

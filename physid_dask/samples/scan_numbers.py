@@ -1,9 +1,9 @@
 """Decimal numbers from text, without the GIL and several times faster than NumPy reads them."""
 
-from contextlib import suppress
-
 import numba
 import numpy as np
+
+from physid_dask.machine_code import cached
 
 _NEWLINE, _SPACE, _PLUS, _MINUS, _POINT, _ZERO, _E = b"\n +-.0e"
 _LOWER_CASE = 32
@@ -28,6 +28,7 @@ def _digits(text: np.ndarray, at: np.uint64, value: float) -> tuple[np.uint64, f
     return at, value
 
 
+@cached
 @numba.njit(nogil=True, error_model="numpy")
 def _parse(text: np.ndarray, values: np.ndarray, columns: int) -> int:
     """The text ends in white space, so only the outer loop need look for its end."""
@@ -58,7 +59,3 @@ def _parse(text: np.ndarray, values: np.ndarray, columns: int) -> int:
             above = count
         at += one
     return count
-
-
-with suppress(RuntimeError):  # a read-only install and home leave nowhere to cache
-    _parse.enable_caching()

@@ -1,6 +1,5 @@
 """A hyperspectral cube's face: one picture to find it in, and one grid for all its bands."""
 
-import functools
 from dataclasses import dataclass, field
 
 import cv2
@@ -8,8 +7,7 @@ import numpy as np
 
 from physid_dask.errors import SampleError
 from physid_dask.methods.log.face import PHOTO_SIDE, Face
-from physid_dask.methods.log.filters import BLOCK, MID_GREY, ORIENTATIONS
-from physid_dask.methods.log.grids import cells_of
+from physid_dask.methods.log.filters import MID_GREY
 from physid_dask.samples.cube import Cube
 from physid_dask.samples.photo import BLANK_DEVIATION, MIN_SIDE, Photo
 from physid_dask.samples.sample import Sample
@@ -53,21 +51,3 @@ def band_face(band: np.ndarray, photo: Photo, face: Face) -> np.ndarray:
     grey = face.cut(cv2.resize(band, photo.grey.shape[::-1], interpolation=cv2.INTER_AREA))
     exposure = MID_GREY / (float(np.median(np.abs(grey[face.mask]))) or 1)
     return np.where(face.mask, (grey * exposure).clip(0, 1), MID_GREY)
-
-
-@functools.cache
-def turned_places(degrees: float, filters: int) -> tuple[np.ndarray, np.ndarray]:
-    """Which cell, and which filter, an anticlockwise turn of the face brings to each place of the grid.
-
-    Each ring moves by its nearest whole number of cells, so that the opposite turn undoes it exactly.
-    """
-    cells = cells_of("circular")
-    middle = len(cells) // 2
-    # Each ring starts just above the ray from the pith to the right.
-    starts = np.unique(cells[middle - 1, middle + BLOCK // 2 :: BLOCK])
-    rings = np.split(np.arange(cells.max() + 1), starts[starts > 0])
-    directions = np.arange(filters).reshape(-1, ORIENTATIONS)
-    return (
-        np.concatenate([np.roll(ring, round(degrees * len(ring) / 360)) for ring in rings]),
-        np.roll(directions, -round(degrees * ORIENTATIONS / 180), axis=1).ravel(),
-    )

@@ -13,9 +13,7 @@ from physid_dask.methods.log.annotations import given_mask, given_pith
 from physid_dask.methods.log.filters import MID_GREY
 from physid_dask.methods.log.located import DEFAULT_SEARCH, Search
 from physid_dask.methods.log.outline import find_outline
-from physid_dask.methods.log.outline_growing import grow_outline
 from physid_dask.methods.log.pith import find_pith
-from physid_dask.methods.log.pith_fourier import estimate_pith
 from physid_dask.methods.log.presence import may_be_a_log
 from physid_dask.methods.regions import Point, rescale, resized, resized_mask
 from physid_dask.samples.photo import Photo
@@ -107,17 +105,16 @@ def _outline(photo: Photo, in_photo: Point | None, search: Search) -> np.ndarray
         from physid_dask.methods.log.outline_superpixels import cut_outline
 
         return cut_outline(photo.rgb)
+    from physid_dask.methods.log.outline_growing import grow_outline
+
     picture = photo.grey if search.outline == "growing-grey" else photo.rgb
     return grow_outline(picture, pith or _first_pith(photo.grey, search))
 
 
 def _first_pith(grey: np.ndarray, search: Search) -> Point:
     """With no outline yet."""
-    whole = np.ones(grey.shape, bool)
-    return (
-        find_pith(grey, whole)
-        if search.pith == "symmetry"
-        else estimate_pith(grey, whole, search.pith, 1, False)
+    return _pith(
+        grey, np.ones(grey.shape, bool), search.model_copy(update={"pith_pass": 1, "saw_cuts": "keep"})
     )
 
 
@@ -152,4 +149,6 @@ def _cut_out(photo: Photo, in_photo: Point | None, mask: np.ndarray, search: Sea
 def _pith(grey: np.ndarray, mask: np.ndarray, search: Search) -> Point:
     if search.pith == "symmetry":
         return find_pith(grey, mask)
+    from physid_dask.methods.log.pith_fourier import estimate_pith
+
     return estimate_pith(grey, mask, search.pith, search.pith_pass, search.saw_cuts == "suppress")

@@ -14,6 +14,7 @@ from physid_dask.errors import SampleError
 from physid_dask.kernels.devices import Array, module_of
 from physid_dask.methods.base import Stages, Templates
 from physid_dask.methods.log.base import LogMethod
+from physid_dask.methods.log.cells import cells_of
 from physid_dask.methods.log.filters import BLOCK, ORIENTATIONS
 from physid_dask.methods.log.spread import LeastSpread, spread_of
 from physid_dask.samples.sample import Sample
@@ -136,7 +137,6 @@ class LogFingerCode(LeastSpread, LogMethod):
         return scores
 
     def drawn(self, face: Face, turn: float) -> Stages:
-        from physid_dask.methods.log.grids import cells_of
         from physid_dask.methods.pictures import marked
 
         placed, cells = self._placed(face, turn), cells_of(self.grid, self.block)
@@ -152,7 +152,6 @@ class LogFingerCode(LeastSpread, LogMethod):
         yield "Features: strength, and direction as hue", colours[cells] * (cells >= 0)[..., None]
 
     def aligned(self, probe: Sample, reference: Sample, rotation: float) -> Stages:
-        from physid_dask.methods.log.grids import cells_of
         from physid_dask.methods.pictures import overlaid, stretched
 
         faces = self.face(probe), self.face(reference)

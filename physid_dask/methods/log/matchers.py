@@ -6,8 +6,8 @@ import numpy as np
 
 from physid_dask.kernels import l1
 from physid_dask.kernels.devices import Array, module_of
+from physid_dask.methods.log.cells import quarter_turn, touching
 from physid_dask.methods.log.filters import ORIENTATIONS, QUANTUM
-from physid_dask.methods.log.grids import quarter_turn, touching
 
 CELLS_AT_ONCE = 2048
 """Converted together, so that they stay in cache."""

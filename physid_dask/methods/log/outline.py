@@ -1,10 +1,10 @@
 """Finding a log end's outline: the best closed curve, by edges and then by colour."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
 
 from physid_dask.kernels.loops import best_loop
 from physid_dask.methods.log import outline_survey
+from physid_dask.methods.log.histograms import smoothed
 from physid_dask.methods.log.outline_survey import (
     Survey,
     appearance,
@@ -78,8 +78,9 @@ def _cells(looks: np.ndarray) -> np.ndarray:
 def _log_odds(cells: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """From -1 to 1: how much more common each pixel's looks are inside the mask than outside it."""
     inside, outside = (
-        gaussian_filter(
-            np.bincount(cells[part], minlength=BINS**4).reshape((BINS,) * 4) / max(part.sum(), 1), 0.6
+        smoothed(
+            np.bincount(cells[part], minlength=BINS**4).reshape((BINS,) * 4) / max(part.sum(), 1),
+            [(0.6, "symmetric")] * 4,
         )
         for part in (mask, ~mask)
     )

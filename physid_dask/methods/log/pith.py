@@ -8,10 +8,9 @@ from typing import Literal
 
 import cv2
 import numpy as np
-import scipy.fft
-from scipy.ndimage import gaussian_filter
 
 from physid_dask.errors import SampleError
+from physid_dask.methods.log.histograms import smoothed
 from physid_dask.methods.regions import Point, centre_of_mass, rescale, resized, resized_mask
 
 SIDE = 512
@@ -76,20 +75,24 @@ def _texture(grey: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, ...]:
     detail *= cv2.resize(((depth - 1) / 3).clip(0, 1), detail.shape)
     contrast = cv2.blur(np.abs(detail), (15, 15))
     floor = float(contrast.sum()) / (scale * max(mask.shape)) ** 2 + 1e-9
-    spectrum = scipy.fft.fft2(detail / (contrast + floor))
+    spectrum = _forward(detail / (contrast + floor))
     return brightness, _without_saw_marks(spectrum), depth > 2
 
 
 def _votes(spectrum: np.ndarray, voters: np.ndarray) -> np.ndarray:
     ballots = [
-        scipy.fft.fft2(_field(spectrum, voters, wavelength, order), (PADDED, PADDED)) * _ballot(order)
+        _forward(_square(_field(spectrum, voters, wavelength, order), PADDED, "constant")) * _ballot(order)
         for wavelength, order in VOTES
     ]
     return PER_VOTE * _inverse(np.sum(ballots, axis=0)).real[:GRID, :GRID]
 
 
+def _forward(image: np.ndarray) -> np.ndarray:
+    """`fft2` of float32 or complex64. OpenCV's transforms are the fastest."""
+    return cv2.dft(image[..., None].view(np.float32), flags=cv2.DFT_COMPLEX_OUTPUT).view(np.complex64)[..., 0]
+
+
 def _inverse(spectrum: np.ndarray) -> np.ndarray:
-    """`scipy.fft.ifft2` of complex64, in half the time."""
     return cv2.idft(spectrum[..., None].view(np.float32), flags=cv2.DFT_SCALE).view(np.complex64)[..., 0]
 
 
@@ -99,7 +102,7 @@ def _square(image: np.ndarray, side: int, mode: Literal["constant", "edge"]) -> 
 
 def _plane(side: int) -> np.ndarray:
     """x + iy for each element of a transform."""
-    steps = scipy.fft.fftfreq(side, 1 / side)
+    steps = np.fft.fftfreq(side, 1 / side)
     return steps + 1j * steps[:, None]
 
 
@@ -120,7 +123,7 @@ def _cells() -> tuple[np.ndarray, np.ndarray]:
 
 
 def _smoothed(sums: np.ndarray) -> np.ndarray:
-    return gaussian_filter(sums.reshape(BANDS, SECTORS), (0.5, 0.7), output=float, mode=("nearest", "wrap"))
+    return smoothed(sums.reshape(BANDS, SECTORS), [(0.5, "edge"), (0.7, "wrap")])
 
 
 def _without_saw_marks(spectrum: np.ndarray) -> np.ndarray:
@@ -164,7 +167,7 @@ def _ballot(order: int) -> np.ndarray:
     distance = np.abs(offset) + 1e-9
     weight = np.exp(-((np.log(distance / (22 + 7 * order)) / 0.8) ** 2) / 2) / (distance**2 + 1)
     rings = weight / weight.sum() * np.exp(2j * order * np.angle(offset))
-    return scipy.fft.fft2(rings).conj().astype(np.complex64)
+    return np.fft.fft2(rings).conj().astype(np.complex64)
 
 
 def _darkness(brightness: np.ndarray, voters: np.ndarray) -> np.ndarray:
@@ -175,7 +178,7 @@ def _darkness(brightness: np.ndarray, voters: np.ndarray) -> np.ndarray:
 @functools.cache
 def _circles(radii: range) -> np.ndarray:
     circles = np.exp(-(((np.abs(_plane(WINDOW)) - np.array(radii)[:, None, None]) / 0.6) ** 2) / 2)
-    return scipy.fft.rfft2(circles / np.linalg.norm(circles, axis=(1, 2), keepdims=True)).astype(np.complex64)
+    return np.fft.rfft2(circles / np.linalg.norm(circles, axis=(1, 2), keepdims=True)).astype(np.complex64)
 
 
 def _refine(odds: np.ndarray, texture: np.ndarray) -> Point:
@@ -188,9 +191,9 @@ def _refine(odds: np.ndarray, texture: np.ndarray) -> Point:
         for image in (cv2.resize(odds, texture.shape), np.ascontiguousarray(texture))
     )
     texture = texture / (cv2.GaussianBlur(np.abs(texture), (0, 0), 6) + 0.3 * np.abs(texture).mean() + 1e-9)
-    spectrum = scipy.fft.rfft2(texture - cv2.GaussianBlur(texture, (0, 0), 2.5))
+    spectrum = np.fft.rfft2(texture - cv2.GaussianBlur(texture, (0, 0), 2.5))
     for radii in CIRCLES:
-        energy = (scipy.fft.irfft2(spectrum * _circles(radii)) ** 2).sum(axis=0)
+        energy = (np.fft.irfft2(spectrum * _circles(radii)) ** 2).sum(axis=0)
         odds += PER_CIRCLES * np.sqrt(energy / (energy.mean() + 1e-12))
 
     # Nearer the window's edge, circles wrap round.

@@ -13,6 +13,7 @@ from physid_dask.kernels.devices import Array
 from physid_dask.kernels.differences import l1
 from physid_dask.kernels.l1 import masked_l1
 from physid_dask.methods.base import Stages, Templates
+from physid_dask.methods.log.cells import turned_places
 from physid_dask.methods.log.filters import QUANTUM
 from physid_dask.methods.log.located import LocatedMethod
 from physid_dask.methods.log.spread import LeastSpread, spread_of
@@ -123,8 +124,6 @@ class LogSpectral(LeastSpread, LocatedMethod):
 
     def band_scores(self, probes: Templates, references: Templates) -> Iterator[np.ndarray]:
         """Each band's distances, in grey levels, as (rotation, probe, reference)."""
-        from physid_dask.methods.log.cubes import turned_places
-
         _require_same_bands(probes["wavelength_labels"], references["wavelength_labels"])
         count, bands, _, filters = probes["features"].shape
         sources = [turned_places(turn, filters) for turn in self.rotations({}).tolist()]

@@ -7,9 +7,10 @@ from scipy.optimize import linprog
 
 from physid_dask.kernels.gabor import gabor_kernels
 from physid_dask.kernels.l1 import masked_l2
+from physid_dask.methods.log.cells import cells_of, quarter_turn, touching
 from physid_dask.methods.log.filters import ASPECT, BANKS, ORIENTATIONS, QUANTUM
 from physid_dask.methods.log.fingercode import LogFingerCode
-from physid_dask.methods.log.grids import cells_of, place, quarter_turn, touching
+from physid_dask.methods.log.grids import place
 from physid_dask.methods.log.matchers import earth_carried
 from physid_dask.synthetic.logs import render_view
 

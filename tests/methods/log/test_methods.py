@@ -284,3 +284,14 @@ def test_listing_the_methods_loads_no_heavy_library():
         "assert not {'cv2', 'scipy', 'numba'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_default_method_once_compiled_loads_neither_the_compiler_nor_scipy(save):
+    code = (
+        "import sys, numpy as np, physid_dask as pid; from physid_dask.methods.registry import find_class;"
+        "method = find_class('log')(); one = method.extract(pid.Sample(sys.argv[1]));"
+        "block = {key: np.asarray(array)[None] for key, array in one.items()}; method.compare(block, block);"
+        "print({'numba.np.arraymath', 'scipy.fft', 'scipy.ndimage', 'scipy.special'} & set(sys.modules))"
+    )
+    command = [sys.executable, "-c", code, save(render_view(0, size=512).rgb)]
+    assert [subprocess.check_output(command) for _ in range(2)][1] == b"set()\n"
