@@ -1,13 +1,13 @@
-"""For each method, the best distance of two blocks of its templates by a peer or by plain NumPy."""
+"""For each method, the best distance of two blocks of its templates by a peer or by plain NumPy.
+
+Each imports its own libraries, since the plain scripts are timed with their imports.
+"""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import cv2
-import faiss
 import numpy as np
-from scipy import fft
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import face_reference
@@ -43,6 +43,8 @@ def _flat(block):
 
 
 def l1(probes, references):
+    import faiss
+
     return faiss.pairwise_distances(_flat(probes), _flat(references), faiss.METRIC_L1)
 
 
@@ -60,6 +62,8 @@ def l2(probes, references):
 
 def hamming(probes, references, shifts):
     """One call of faiss for each shift, on every core that it may use."""
+    import faiss
+
     bits, right = np.unpackbits(probes, axis=-1), references.reshape(len(references), -1)
 
     def best_of(some):
@@ -81,6 +85,8 @@ def _l2(method, probes, references):
 
 def _keypoints(method, probes, references):
     """The nearest neighbours alone, with no check of their geometry."""
+    import cv2
+
     matcher = cv2.BFMatcher(cv2.NORM_HAMMING)
     return [[matcher.match(probe, reference) for reference in references["code"]] for probe in probes["code"]]
 
@@ -109,6 +115,7 @@ def _shape(method, probes, references):
 
 def _fish(method, probes, references):
     """One matrix product for each harmonic, then one inverse transform."""
+    from scipy import fft
 
     def correlation(name, first=slice(None), second=slice(None)):
         left, right = (

@@ -5,6 +5,7 @@ from typing import Any
 
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+from numba.extending import is_jitted
 
 
 class _ForLoading:
@@ -27,6 +28,7 @@ class _Cache(FunctionCache):
 
 def cached(jitted: Any) -> Any:
     """As numba's `cache=True`, which would make a small job take a quarter longer."""
-    with suppress(RuntimeError):  # a read-only install and home leave nowhere to cache
-        jitted._cache = _Cache(jitted.py_func)
+    if is_jitted(jitted):  # NUMBA_DISABLE_JIT leaves a plain function
+        with suppress(RuntimeError):  # a read-only install and home leave nowhere to cache
+            jitted._cache = _Cache(jitted.py_func)  # type: ignore[attr-defined]
     return jitted

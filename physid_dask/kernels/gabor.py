@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import scipy.fft
 
+from physid_dask.kernels.fourier import as_channels
 from physid_dask.kernels.target import kernel
 
 REACH = 3
@@ -81,16 +82,11 @@ class FilterBank:
         # No deviation depends on the mean, and without it float32 keeps more of their digits.
         spectrum = scipy.fft.fft2(np.subtract(image, image.mean(), dtype=np.float32))
         product = np.empty_like(spectrum)
-        responses = np.empty_like(_as_channels(product))
+        responses = np.empty_like(as_channels(product))
         for pair in self._spectra:
             np.multiply(spectrum, pair, out=product)
-            cv2.idft(_as_channels(product), responses)
+            cv2.idft(as_channels(product), responses)
             yield responses
-
-
-def _as_channels(values: np.ndarray) -> np.ndarray:
-    """A view of complex64 values in OpenCV's two-channel form."""
-    return values.view(np.float32).reshape(*values.shape, 2)
 
 
 @kernel

@@ -26,6 +26,8 @@ VECTOR_BYTES = {"avx512bw": 64, "avx2": 32}.get(INSTRUCTIONS, 16)
 REGISTERS = 32 if INSTRUCTIONS in ("avx512bw", "neon") else 16
 OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 """Serial and without the GIL, since Dask supplies the threads."""
+_files = (file for folder in sys.modules[__package__].__path__ for file in Path(folder).rglob("*.py"))
+_SOURCES = digest(*(file.read_bytes() for file in sorted(_files)))
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -34,9 +36,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     Copy arrays with a loop: assigning one to a slice adds two seconds, for the text of its error message.
     """
     # numba notices edits only in the function's own file, but names its cache after the function.
-    homes = {str(getattr(value, "__module__", "")) for value in function.__globals__.values()}
-    helpers = sorted(str(sys.modules[home].__file__) for home in homes if home.startswith(__package__))
-    function.__qualname__ += f"_{digest(*(Path(file).read_bytes() for file in helpers))[:8]}"
+    function.__qualname__ += f"_{_SOURCES[:8]}"
     return cached(numba.njit(function, **OPTIONS))
 
 

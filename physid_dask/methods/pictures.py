@@ -1,6 +1,6 @@
 """Marks on the pictures that `physid inspect` shows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import cv2
 import numpy as np
@@ -23,7 +23,7 @@ def stretched(values: np.ndarray) -> np.ndarray:
     return (values - low) / ((high - low) or 1)
 
 
-def enlarged(picture: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def enlarged(picture: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     """With each pixel kept as a block."""
     return cv2.resize(picture, (shape[1], shape[0]), interpolation=cv2.INTER_NEAREST)
 

@@ -25,8 +25,7 @@ _ROWS_AT_ONCE = 512
 _MAX_NAME_BYTES = 200
 _SPOILT = re.compile(r"#(N/A|NV|(REF|VALUE|DIV/0|NUM|NULL)!|NAME\?)|\d[.,]\d+E\+\d\d")
 """What a spreadsheet leaves of a failed formula, and of a long number."""
-_DECIMAL = re.compile(r"[+-]?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
-"""A number whose comma cannot be marking thousands."""
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 @dataclass(frozen=True)
@@ -90,12 +89,15 @@ def read_table(source: str, expected: Collection[str], max_rows: int) -> Table:
         for position, (name, column) in enumerate(zip(names, cells, strict=True), 1)
         if name or (column != "").any()
     }
-    decimal_comma = delimiter == ";" or (delimiter != "," and any(map(_has_decimal_comma, cells)))
+    measures = (column for name, column in columns.items() if name not in ("id", "subject"))
+    decimal_comma = delimiter == ";" or (delimiter != "," and any(map(_has_decimal_comma, measures)))
     return Table(source, titles + 1, lines, columns, decimal_comma)
 
 
 def _has_decimal_comma(column: np.ndarray) -> bool:
-    return any(map(_DECIMAL.fullmatch, column[np.strings.find(column, ",") > 0].tolist()))
+    """Whether it holds only numbers, and one has a comma that cannot be marking thousands."""
+    with_comma = column[np.strings.find(column, ",") >= 0].tolist()
+    return not all(map(_THOUSANDS.fullmatch, with_comma)) and as_numbers(column.tolist(), True) is not None
 
 
 def line_error(source: str, line: int, problem: str) -> InputError:

@@ -43,13 +43,11 @@ def render_bands(
         yield np.rint(band.clip(0, 1) * WHITE).astype("<u2")
 
 
-def write_cube(
-    header: Path, log: int, scan: int, bands: int, seed: int = 0, size: int = 256, angle: float | None = None
-) -> None:
+def write_cube(header: Path, log: int, scan: int, bands: int, seed: int = 0, size: int = 256) -> None:
     """Write the header, and beside it the bands one after the other."""
     wavelengths = np.linspace(*WAVELENGTHS, bands).round(1)
     with header.with_suffix(".raw").open("wb") as file:
-        for band in render_bands(log, scan, wavelengths, seed, size, angle):
+        for band in render_bands(log, scan, wavelengths, seed, size):
             file.write(band.tobytes())
     fields = {
         "samples": size,

@@ -83,13 +83,13 @@ def write_slices(folder: Folder, logs: int, slices: int, seed: int = 0, size: in
     return write_manifest(Path(folder) / "manifest.csv", rows)
 
 
-def write_cubes(folder: Folder, logs: int, scans: int, bands: int, seed: int = 0, size: int = 256) -> Path:
+def write_cubes(folder: Folder, logs: int, scans: int, bands: int, seed: int = 0) -> Path:
     """Write `scans` ENVI cubes of each of `logs` log ends, and return the path of their manifest."""
     Path(folder).mkdir(parents=True, exist_ok=True)
     rows: list[Row] = []
     for log, scan in itertools.product(range(logs), range(scans)):
         header = Path(folder) / f"{_subject(log)}_{scan + 1}.hdr"
-        write_cube(header, log, scan, bands, seed, size)
+        write_cube(header, log, scan, bands, seed)
         rows.append({"path": header.name, "subject": _subject(log), "session": scan + 1})
     return write_manifest(Path(folder) / "manifest.csv", rows)
 

@@ -61,10 +61,13 @@ SAVED_FORMS = {
 }
 
 
-@pytest.mark.parametrize(("other", "expected"), [("2,500", ["1,250", "2,500"]), ("0,500", [1.25, 0.5])])
+@pytest.mark.parametrize(
+    ("other", "expected"),
+    [("2,500", ["1,250", "2,500"]), ("0,500", [1.25, 0.5]), ("1234,567", [1.25, 1234.567])],
+)
 def test_a_comma_between_tabs_is_decimal_only_if_it_cannot_mark_thousands(read, other, expected):
-    manifest = read(f"id\tsubject\tweight\na\t1\t1,250\nb\t1\t{other}\n", need_files=False)
-    assert manifest.columns["weight"].tolist() == expected
+    text = f"id\tsubject\tweight\tnote\n1,1\t1\t1,250\t3,4\n1,2\t1\t{other}\tcracked\n"
+    assert read(text, need_files=False).columns["weight"].tolist() == expected
 
 
 @pytest.mark.parametrize("form", SAVED_FORMS)

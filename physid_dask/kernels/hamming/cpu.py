@@ -34,7 +34,7 @@ def _sum_excesses(words: np.ndarray, panel: np.ndarray, rows: int, sums: np.ndar
         last = low + PIECE >= len(panel) or (low + PIECE) % STRETCH == 0
         for group in range(len(words)):
             start = np.int64(words.ctypes.data) + (group * words.shape[1] + low) * GROUP
-            for line in range(0, PIECE * GROUP, 64):
+            for line in range(0, PIECE * GROUP, 64):  # of the group's next piece
                 prefetch(start + ((steps - 1) * rows + PIECE) * GROUP + line)
             for step in range(steps):
                 add_places(
@@ -115,7 +115,7 @@ def _write_turns(where: np.ndarray, shifts: int, turns: np.ndarray, top: int, le
                 # A pair without a score gets the last shift, as on a GPU.
                 found = np.int32(where[np.uint64(member * LANES + lane)] or 4 * shifts)
                 size = np.int32(sign * (found >> 2))
-                turns[side, probe, np.uint64(left + lane)] = shifts + (size if found & side + 1 else -size)
+                turns[side, probe, np.uint64(left + lane)] = shifts + (size if found & (side + 1) else -size)
 
 
 @kernel

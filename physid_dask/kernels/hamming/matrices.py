@@ -33,13 +33,15 @@ BYTES, WORDS = ir.VectorType(BYTE, 64), ir.VectorType(LONG, 8)
 
 @helper
 def probe_word(nibbles: np.uint64) -> np.uint64:
+    """From the lowest bits of each byte, for both pairs: p1, p2, ones, and p1 | p2."""
     either = (nibbles | nibbles >> np.uint64(2)) & np.uint64(0x03 * EACH_BYTE)
     return nibbles | np.uint64(0x30 * EACH_BYTE) | either << np.uint64(6)
 
 
 @helper
 def reference_byte(nibble: np.uint8) -> np.uint8:
-    return np.uint8(nibble | (nibble & nibble >> 2) << 4 | 0xC0)
+    """Likewise: r1, r2, r1 & r2, and ones. The even bits are the first pair's."""
+    return np.uint8(nibble | ((nibble & (nibble >> 2)) << 4) | 0xC0)
 
 
 def _each_byte(value: int) -> Any:

@@ -10,6 +10,8 @@ from physid_dask.kernels.hamming.tile import GROUP, LANES, NOTHING, PIECE, RUN, 
 from physid_dask.kernels.target import helper
 
 BYTES_AT_ONCE = 256
+PLACES_IN_A_BYTE = 127
+"""Whose parities it can add up."""
 
 
 @helper
@@ -64,9 +66,10 @@ def _cut(codes: np.ndarray, start: int, margin: int, nibbles: np.ndarray, pariti
                 )
     odd = np.empty(LANES, np.uint8)
     parities[:] = 0
-    for low in range(0, quarter * rows, 127):
+    for low in range(0, quarter * rows, PLACES_IN_A_BYTE):
         odd[:] = 0
-        for place in range(np.uint64(low), np.uint64(min(low + 127, quarter * rows))):  # type: ignore[assignment]
+        high = min(low + PLACES_IN_A_BYTE, quarter * rows)
+        for place in range(np.uint64(low), np.uint64(high)):  # type: ignore[assignment]
             for lane in range(lanes):
                 folded = np.uint8(nibbles[place, lane])
                 folded = np.uint8(folded ^ folded >> 2)

@@ -49,7 +49,7 @@ BYTES, SHORTS = ir.VectorType(BYTE, VECTOR_BYTES), ir.VectorType(SHORT, VECTOR_B
 @helper
 def probe_word(nibbles: np.uint64) -> np.uint64:
     """The offsets of the four tables."""
-    return (nibbles & FIRSTS) << np.uint64(4) | nibbles & FIRSTS << np.uint64(8)
+    return ((nibbles & FIRSTS) << np.uint64(4)) | (nibbles & (FIRSTS << np.uint64(8)))
 
 
 @helper

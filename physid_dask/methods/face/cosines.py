@@ -13,7 +13,7 @@ ZIG_ZAG = np.array(
 
 @cache
 def cosine_basis(size: int) -> np.ndarray:
-    """The orthonormal DCT-II as (frequency, position)."""
+    """The orthonormal DCT-II as (frequency, position). SciPy has it, but is slow to import."""
     basis = np.cos(np.outer(np.arange(size), np.arange(size) + 0.5) * np.pi / size)
     return basis / np.linalg.norm(basis, axis=1, keepdims=True)
 

@@ -167,9 +167,8 @@ class FishIris(Method):
 
     def _signs(self, strip: np.ndarray, valid: np.ndarray) -> np.ndarray:
         """What is compared, as a picture like the strip: from -1 to 1, and 0 where nothing is."""
-        import cv2
-
         from physid_dask.methods.iris.pattern import whitened
+        from physid_dask.methods.pictures import enlarged
 
         if self._whole_circle:
             detail, _ = whitened(strip, valid)
@@ -178,7 +177,7 @@ class FishIris(Method):
             template = self._code(strip, valid)
             code, mask = (np.unpackbits(template[name], axis=1) for name in ("code", "mask"))
             signs = (2.0 * code - 1) * mask
-        return cv2.resize(signs, (BITS, max(len(strip), len(signs))), interpolation=cv2.INTER_NEAREST)
+        return enlarged(signs, (max(len(strip), len(signs)), BITS))
 
     def stages(self, sample: Sample) -> Stages:
         yield from super().stages(sample)

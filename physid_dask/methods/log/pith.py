@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from physid_dask.errors import SampleError
+from physid_dask.kernels.fourier import as_channels, as_complex, fft2, ifft2
 from physid_dask.methods.log.histograms import smoothed
 from physid_dask.methods.regions import Point, centre_of_mass, rescale, resized, resized_mask
 
@@ -50,7 +51,7 @@ def find_pith(grey: np.ndarray, mask: np.ndarray) -> Point:
     (x, y), (rows, columns) = centre_of_mass(voters), np.ogrid[:GRID, :GRID]
     odds -= OFF_CENTRE * np.hypot(columns - x, rows - y) / np.sqrt(voters.sum() / np.pi)
     odds[~voters] = odds.min() - 100
-    return rescale(_refine(odds, _inverse(_halved(spectrum)).real), 2 / _scale(mask))
+    return rescale(_refine(odds, ifft2(_halved(spectrum)).real), 2 / _scale(mask))
 
 
 def ring_odds(grey: np.ndarray, mask: np.ndarray) -> float:
@@ -75,25 +76,16 @@ def _texture(grey: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, ...]:
     detail *= cv2.resize(((depth - 1) / 3).clip(0, 1), detail.shape)
     contrast = cv2.blur(np.abs(detail), (15, 15))
     floor = float(contrast.sum()) / (scale * max(mask.shape)) ** 2 + 1e-9
-    spectrum = _forward(detail / (contrast + floor))
+    spectrum = fft2(detail / (contrast + floor))
     return brightness, _without_saw_marks(spectrum), depth > 2
 
 
 def _votes(spectrum: np.ndarray, voters: np.ndarray) -> np.ndarray:
     ballots = [
-        _forward(_square(_field(spectrum, voters, wavelength, order), PADDED, "constant")) * _ballot(order)
+        fft2(_square(_field(spectrum, voters, wavelength, order), PADDED, "constant")) * _ballot(order)
         for wavelength, order in VOTES
     ]
-    return PER_VOTE * _inverse(np.sum(ballots, axis=0)).real[:GRID, :GRID]
-
-
-def _forward(image: np.ndarray) -> np.ndarray:
-    """`fft2` of float32 or complex64. OpenCV's transforms are the fastest."""
-    return cv2.dft(image[..., None].view(np.float32), flags=cv2.DFT_COMPLEX_OUTPUT).view(np.complex64)[..., 0]
-
-
-def _inverse(spectrum: np.ndarray) -> np.ndarray:
-    return cv2.idft(spectrum[..., None].view(np.float32), flags=cv2.DFT_SCALE).view(np.complex64)[..., 0]
+    return PER_VOTE * ifft2(np.sum(ballots, axis=0)).real[:GRID, :GRID]
 
 
 def _square(image: np.ndarray, side: int, mode: Literal["constant", "edge"]) -> np.ndarray:
@@ -148,12 +140,12 @@ def _filter(wavelength: float, order: int) -> np.ndarray:
 def _field(spectrum: np.ndarray, voters: np.ndarray, wavelength: float, order: int) -> np.ndarray:
     """2 x `order` times the texture's angle at each voter, as a complex number whose size is its clarity."""
     gains = _filter(wavelength, order)
-    response = _inverse(gains * (spectrum if gains.shape == spectrum.shape else _halved(spectrum)))
+    response = ifft2(gains * (spectrum if gains.shape == spectrum.shape else _halved(spectrum)))
     squared = response * response
-    planes = squared[..., None].view(np.float32), np.abs(squared)
+    planes = as_channels(squared), np.abs(squared)
     turned, energy = (resized(plane, GRID / len(plane)) for plane in planes)
     energy = cv2.GaussianBlur(energy, (0, 0), wavelength / STRIDE)
-    field = turned.view(np.complex64)[..., 0] / (energy + 0.2 * energy.mean(where=voters) + 1e-12)
+    field = as_complex(turned) / (energy + 0.2 * energy.mean(where=voters) + 1e-12)
     return (-1) ** order * (field - field.mean(where=voters)) * voters
 
 

@@ -119,7 +119,6 @@ class UnrolledMethod(BitCodeComparer, LogMethod):
 
 
 def _as_large(bits: np.ndarray, texture: np.ndarray) -> np.ndarray:
-    import cv2
+    from physid_dask.methods.pictures import enlarged
 
-    shape = np.maximum(bits.shape, texture.shape)
-    return cv2.resize(bits, shape[::-1].tolist(), interpolation=cv2.INTER_NEAREST)
+    return enlarged(bits, np.maximum(bits.shape, texture.shape).tolist())
