@@ -19,6 +19,7 @@ from physid_dask.evaluation.identification import open_set_limit
 from physid_dask.kernels.devices import FEW_THREADS
 from physid_dask.methods.base import ArrayMethod, Method
 from physid_dask.methods.registry import class_of, known_methods
+from physid_dask.samples.table import distinct
 from physid_dask.store.chunks import cell_bytes
 from physid_dask.store.finished import finished_record
 from physid_dask.store.inputs import open_array
@@ -168,6 +169,7 @@ def _array_queries(gallery: StoredMethod, method: ArrayMethod, given: dict[str, 
         Query(
             f"{name}[{row}]" if len(failures) > 1 else name,
             str(failure) or {key: values[row] for key, values in block.items()},
+            ["mask"] if "mask" in gallery.record.templates and "mask" not in block else [],
         )
         for row, failure in enumerate(failures)
     ]
@@ -178,7 +180,7 @@ def _candidates(
 ) -> Iterator[list[dict[str, Any]]]:
     """For each template, the best subjects, each by its best reference."""
     ids, subjects = (gallery.values(f"scores/{name}") for name in ("reference", "reference_subject"))
-    numbers = np.unique(subjects, return_inverse=True)[1]
+    numbers = distinct(subjects)[1]
     step = max(1, min(gallery.scorer.method.block_size, SCORES_AT_ONCE // len(ids)))
     for start in range(0, len(templates), step):
         rows = _search(gallery, templates[start : start + step], len(ids), threads)

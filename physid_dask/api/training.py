@@ -22,6 +22,7 @@ from physid_dask.learning.protocols import FEWEST_PRODUCTS, Column
 from physid_dask.methods.texture.registry import make_features
 from physid_dask.samples.barcodes import canonical_code
 from physid_dask.samples.manifest import Manifest, read_manifest
+from physid_dask.samples.table import distinct
 from physid_dask.store.models import ARRAYS, INDEX, Feature, Repository, read_repository, write_repository
 from physid_dask.store.workspace import Workspace
 
@@ -95,7 +96,7 @@ def _stock(manifest: Manifest, rows: np.ndarray) -> Stock:
     rows = np.array(sorted(rows, key=lambda row: (subjects[row], packages[row], ids[row])))
 
     def numbered(column: np.ndarray) -> Column:
-        names, numbers = np.unique(column[rows], return_inverse=True)
+        names, numbers = distinct(column[rows])
         return Column(numbers, names.tolist())
 
     return Stock(

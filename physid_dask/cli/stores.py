@@ -119,7 +119,7 @@ def identify(
         say(f"{result['sample']}: " + (f"failed ({result['failure']})" if result["failure"] else verdict))
         if lacking := result["unannotated"]:
             say(
-                f"It lacks {', '.join(lacking)}, which references were enrolled with; see --given and --data."
+                f"It lacks {', '.join(lacking)}, which references were enrolled with; see --mask, --given and --data."
             )
         rows = [
             [one["subject"], one["reference"], f"{one['score']:.6g}", f"{one['rotation']:.1f}"]

@@ -12,7 +12,7 @@ from physid_dask.digest import digest
 from physid_dask.errors import DamagedError, InputError
 from physid_dask.evaluation.pairs import EVERY, Labels
 from physid_dask.samples.manifest import Manifest
-from physid_dask.samples.table import column_name
+from physid_dask.samples.table import column_name, distinct
 from physid_dask.store.groups import read_values
 from physid_dask.store.workspace import Workspace
 
@@ -65,7 +65,7 @@ def numbered(column: np.ndarray, wanted: np.ndarray | bool = True) -> tuple[np.n
     """Each row's index among the column's sorted values, -1 for an empty cell; and those values."""
     given = (column != "" if column.dtype.kind == "T" else column == column) & wanted
     numbers = np.full(len(column), -1, np.int32)
-    values, numbers[given] = np.unique(column[given], return_inverse=True)
+    values, numbers[given] = distinct(column[given])
     return numbers, values.tolist()
 
 

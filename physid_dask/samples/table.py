@@ -51,6 +51,15 @@ def column_name(heading: str) -> str:
     return "sample_column" if name == "sample" else name
 
 
+def distinct(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A column's values in order, and each cell's index among them. Never sort TEXT in another way.
+
+    NumPy's default sort of it crashes on some orders. Asking for first places makes it take the stable one.
+    """
+    values, _, numbers = np.unique(column, return_index=True, return_inverse=True)
+    return values, numbers
+
+
 def as_numbers(cells: list[str], decimal_comma: bool = False) -> np.ndarray | None:
     """The cells as int64, else as float64 with NaN for the empty ones; None if any is no number."""
     # Python would also take "nan", "inf", "1_000" and the digits of other scripts.

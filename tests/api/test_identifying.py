@@ -1,6 +1,7 @@
 """Samples with annotations. The command's test covers ranks and the threshold."""
 
 import pytest
+from galleries import CodeGallery
 from own_methods import Numbers, write_samples
 
 import physid_dask as pid
@@ -50,3 +51,10 @@ def test_a_manifest_needs_no_subjects(folder):
 def test_annotations_that_would_go_unused_are_refused(folder, settings, message):
     with pytest.raises(pid.InputError, match=message):
         identify(folder, folder / "3.txt", **settings)
+
+
+def test_codes_without_the_mask_that_the_store_has_are_told_so(tmp_path):
+    gallery = CodeGallery.make()
+    store = gallery.run(tmp_path, method="codes").store
+    found = (pid.identify(store, gallery.codes[0], mask=mask) for mask in (None, gallery.masks[0]))
+    assert [one["results"][0]["unannotated"] for one in found] == [["mask"], []]

@@ -14,7 +14,7 @@ from physid_dask.learning.openset import Classifier
 from physid_dask.learning.protocols import EVEN_TRAIN, OPEN_SET, UNUSED, Column, Photos, Protocol, make_splits
 from physid_dask.methods.texture.base import TextureFeature
 from physid_dask.samples.manifest import Manifest
-from physid_dask.samples.table import TEXT
+from physid_dask.samples.table import TEXT, distinct
 
 VERSION = 2
 """Raise it whenever the folds' results change."""
@@ -74,9 +74,9 @@ class Design:
             "packages": np.where(instances == "", subjects, subjects + " / " + instances),
             "manufacturers": np.where(makers == "", labels, makers),
         }
-        numbered = {name: np.unique(column, return_inverse=True) for name, column in columns.items()}
+        numbered = {name: distinct(column) for name, column in columns.items()}
         ids = manifest.column("id")
-        self.rows = np.lexsort([np.argsort(np.argsort(ids)), *(n for _, n in reversed(numbered.values()))])
+        self.rows = np.lexsort([distinct(ids)[1], *(n for _, n in reversed(numbered.values()))])
         """The manifest's row of each photo."""
         trainable, testable = self._sides(labels, contents, numbered["modalities"][1])
         self.photos = Photos(
@@ -126,8 +126,8 @@ class Design:
         # Copies of a file could fall on both sides. One that may train is kept before one that may not.
         order = self.rows[np.argsort(~trainable[self.rows], kind="stable")]
         order = order[(wanted & (labels != ""))[order]]
-        distinct, self.duplicates = without_copies(manifest, order, contents, modalities[order])
-        kept = np.isin(np.arange(len(manifest)), distinct)
+        originals, self.duplicates = without_copies(manifest, order, contents, modalities[order])
+        kept = np.isin(np.arange(len(manifest)), originals)
         if self.duplicates:
             self.notices.append(COPIES_NOTICE + (groups := equalities(self.duplicates)))
             if not (testable & kept).any():
