@@ -178,6 +178,8 @@ def _written_and_given(
         s3.allow_plain(given.get("allow_unencrypted") is True)
         settings = _read_job_file(files.resolve(source))
     elif source is not None:
+        if os.fspath(source).lower().endswith(".toml.txt"):  # as Notepad saves it
+            raise InputError(f"{source}: the name of a job file must end in .toml")
         if "data" in given:
             raise InputError(f"the data is given twice: {source} and {given['data']}")
         given["data"] = source

@@ -70,3 +70,9 @@ def test_a_profile_is_read_as_a_job_file_is(saved, tmp_path):
     assert (profile.scheduler_file, profile.wait) == (f"{tmp_path}/run/now.json", 1.5)
     with pytest.raises(InputError, match="read as an escape"):
         load_profile(saved('scheduler_file = "run\\now.json"'))
+
+
+def test_a_job_file_with_notepads_suffix_is_named_as_the_cause(tmp_path):
+    (tmp_path / "job.toml.txt").write_text(CLEAN)
+    with pytest.raises(InputError, match=r"must end in \.toml"):
+        load_job(tmp_path / "job.toml.txt", {})

@@ -1,5 +1,6 @@
 """Columns of text, held by Arrow, as scores and as numbered labels."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
 
@@ -77,10 +78,12 @@ def numbered(*columns: pa.ChunkedArray) -> tuple[list[np.ndarray], list[str]]:
 
 
 def lookalikes(labels: Sequence[str]) -> list[list[str]]:
-    """Groups of labels that differ only in case, character width or a closing full stop."""
+    """Groups of labels that differ only in case, character width, a closing full stop or the zeros of a number."""
     groups: dict[str, list[str]] = {}
     for label in dict.fromkeys(labels):
-        groups.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), []).append(label)
+        plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        number = re.fullmatch(r"0*(\d+)(\.0+)?", plain)
+        groups.setdefault(number[1] if number else plain, []).append(label)
     return [group for group in groups.values() if len(group) > 1]
 
 

@@ -125,6 +125,7 @@ def test_only_bobs_own_forms_fix_the_direction(saved, text, similarity):
         ("Monday\n" + FOUR, "line 1: 1 values where most lines have 4"),
         (FOUR + "7 7 q no_score\n", "line 5: 'no_score' is not a score"),
         (",ANN,b\nAnn,1,2\nb,3,4\n", "spell a subject differently, as 'ANN' and 'Ann'"),
+        (",0049,b\n49,1,2\nb,3,4\n", "spell a subject differently, as '0049' and '49'"),
         ("\u00e9 e\u0301 p 1\nb b q 2\n", "look the same but differ"),
         (BOB.replace("007", "9.85121E+14"), "a spreadsheet has spoilt"),
         ("0.1 0.2 0.3 0.4\n" * 4, "several scores on a line"),
