@@ -118,9 +118,7 @@ def identify(
         verdict = f"subject {result['subject']}" if result["enrolled"] else "not enrolled"
         say(f"{result['sample']}: " + (f"failed ({result['failure']})" if result["failure"] else verdict))
         if lacking := result["unannotated"]:
-            say(
-                f"It lacks {', '.join(lacking)}, which references were enrolled with; see --mask, --given and --data."
-            )
+            say(f"It lacks {', '.join(lacking)}, which the references had; see --mask, --given and --data.")
         rows = [
             [one["subject"], one["reference"], f"{one['score']:.6g}", f"{one['rotation']:.1f}"]
             for one in result["candidates"]

@@ -67,6 +67,16 @@ class StoredAxes:
                 stored = None
         return SampleAxis(positions, keys, record, stored_at, stored.length if stored else 0)
 
+    def left_out(self, role: str, positions: np.ndarray, ids: np.ndarray) -> int:
+        """How many samples of the gallery had this role, and have it no longer."""
+        if not self.record or len(positions) == len(ids):
+            return 0
+        try:
+            before = read_values(self._root, f"{self._name}/scores/{role}").tolist()
+        except DamagedError:
+            return 0
+        return len(set(before).intersection(np.delete(ids, positions).tolist()))
+
     def _find(self, dimension: str, ids: list[str], keys: list[bytes]) -> np.ndarray:
         key_of = self._key_of
         names = (

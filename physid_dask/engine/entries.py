@@ -20,6 +20,7 @@ from physid_dask.engine.templates import TemplatePlan, template_key
 from physid_dask.errors import InputError
 from physid_dask.evaluation.fusion import Fusion
 from physid_dask.methods.base import Comparer, Method
+from physid_dask.store.record import ROLES
 from physid_dask.store.workspace import Workspace
 
 MOST_GENUINE = 200_000_000
@@ -89,6 +90,7 @@ class MethodEntry(Entry):
         }
         axes = {name: stored.match(name, chosen, gallery.ids, keys) for name, chosen in positions.items()}
         self.saw_changed_files = stored.saw_changed_content and isinstance(source, FileInput)
+        self.left_out = {role: stored.left_out(role, positions[role], gallery.ids) for role in ROLES}
 
         # Variants of a sweep that differ only in how they compare have the same templates.
         key, records = template_key(method), workspace.record.methods

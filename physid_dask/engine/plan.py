@@ -124,6 +124,13 @@ class Plan:
                 array for array in record.scores if array not in planned.get(name, record.scores)
             ]:
                 lines.append(f"{name}: the stored {', '.join(unkept)} will be deleted.")
+        for method in self.methods:
+            for role, count in method.left_out.items():
+                if count and stored.methods[method.name].scores:
+                    lines.append(
+                        f"{method.name}: {count:,} samples are no longer {role}s, and those scores will be "
+                        "deleted. To keep them, analyse subsets or use --by instead."
+                    )
         if unknown := set(self.request.drop) - set(map(family_of, stored.methods)):
             lines.append(f"The store holds no {some_of(sorted(unknown))} to drop.")
         if self.workspace.damaged:

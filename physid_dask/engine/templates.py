@@ -70,11 +70,17 @@ class TemplatePlan:
         self.method, self.source, self.axis, self.key = method, source, axis, template_key(method)
         self._gallery, self._workspace, self._twin = gallery, workspace, twin
         self.group, self._stored_group = f"{home or method.label}/templates", f"{donor}/templates"
-        self._stored = workspace.record.holders[donor] if donor else None
+        # Other samples may give other shapes and types.
+        self._stored = workspace.record.holders[donor] if donor and (axis.stored_at != ABSENT).any() else None
         self._known: dict[int, Outcome] = twin._known if twin else {}
         self.layout: dict[str, ArrayLayout] = (
             self._stored.templates if self._stored else twin.layout if twin else self._learn_layout(runner)
         )
+        if self._stored and isinstance(source, ArrayInput) and self.layout != self._learn_layout(runner):
+            raise InputError(
+                f"the scores of {donor} in {workspace.root} are wrong: a release before 0.3.0 gave these "
+                "arrays the type, shape or mask of the ones that they replaced. Choose another --out"
+            )
         self.sample_bytes = cell_bytes(self.layout)
         self.size = FILES_IN_A_CHUNK
         if isinstance(source, ArrayInput):

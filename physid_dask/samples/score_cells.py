@@ -78,7 +78,7 @@ def numbered(*columns: pa.ChunkedArray) -> tuple[list[np.ndarray], list[str]]:
 
 
 def lookalikes(labels: Sequence[str]) -> list[list[str]]:
-    """Groups of labels that differ only in case, character width, a closing full stop or the zeros of a number."""
+    """Groups of labels that differ only in case, width, a closing full stop or a number's zeros."""
     groups: dict[str, list[str]] = {}
     for label in dict.fromkeys(labels):
         plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".")

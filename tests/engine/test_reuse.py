@@ -14,11 +14,13 @@ from scipy.spatial.distance import cdist
 
 import physid_dask as pid
 from physid_dask.engine.progress import Progress
+from physid_dask.methods.arrays import Vectors
 from physid_dask.methods.keypoints import Keypoints
 from physid_dask.synthetic.logs import write_logs
 
 GALLERY = CodeGallery.make()
 FIRST = GALLERY[:30]
+QUIET = {"report": False, "progress": False, "intervals": False}
 SHUFFLE = np.random.default_rng(0).permutation(45)
 
 
@@ -88,6 +90,52 @@ def test_any_sequence_of_samples_roles_and_keeps_gives_the_right_scores(tmp_path
         )
         np.testing.assert_array_equal(scores.best, np.fmin.reduce(expected[cells]))
         np.testing.assert_array_equal(scores.get("score", expected[cells]), expected[cells])
+
+
+FRACTIONS = GALLERY.codes.reshape(45, -1) / 256
+ARRAYS = {
+    "plain": ("codes", {"file": GALLERY.codes}),
+    "masked": ("codes", {"file": GALLERY.codes, "mask": GALLERY.masks}),
+    "narrow": ("codes", {"file": GALLERY.codes[:, :, :2]}),
+    "floats": ("vectors", {"file": FRACTIONS}),
+    "bytes": ("vectors", {"file": GALLERY.codes.reshape(45, -1)}),
+    "short": ("vectors", {"file": FRACTIONS[:, :4]}),
+    "polar": ("vectors", {"file": FRACTIONS.reshape(45, 1, 6), "metric": "circular"}),
+}
+
+
+def run_arrays(folder, kind):
+    (manifest, _), (method, options) = GALLERY.write(folder), ARRAYS[kind]
+    for name in options.keys() - {"metric"}:
+        np.save(folder / f"{name}.npy", options[name])
+        options = options | {name: folder / f"{name}.npy"}
+    return pid.run(manifest, method=method, options=options, out=folder / "run.zarr", **QUIET).store
+
+
+@pytest.mark.parametrize(
+    "kinds", [("masked", "plain", "masked", "narrow"), ("bytes", "floats", "short", "polar", "bytes")]
+)
+def test_arrays_of_another_type_shape_or_mask_take_nothing_from_the_stored_ones(tmp_path, kinds):
+    for step, kind in enumerate(kinds):
+        stores = run_arrays(tmp_path, kind), run_arrays(tmp_path / str(step), kind)
+        assert_same_results(*stores, method=ARRAYS[kind][0])
+
+
+def test_arrays_that_an_earlier_release_stored_in_the_wrong_type_are_not_reused(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Vectors, "convert", lambda _, rows: {"vector": rows["file"].astype(np.uint8)})
+        run_arrays(tmp_path, "floats")
+    with pytest.raises(pid.InputError, match="are wrong: a release before"):
+        run_arrays(tmp_path, "floats")
+
+
+def test_the_plan_tells_of_the_scores_that_fewer_probes_leave_out(folder, monkeypatch):
+    monkeypatch.setattr(Progress, "note", lambda _, line: notes.append(line))
+    for expected in (1, 0):
+        notes = []
+        FIRST.run(folder, probes="session=1")
+        told = f"{(FIRST.sessions != 1).sum()} samples are no longer probes"
+        assert sum(told in line for line in notes) == expected
 
 
 def test_widening_the_references_to_all_samples(tmp_path):
