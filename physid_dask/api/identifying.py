@@ -10,7 +10,6 @@ import numpy as np
 
 from physid_dask import files
 from physid_dask.api.given import given_sample, listed_samples
-from physid_dask.engine.candidates import closest_strangers
 from physid_dask.engine.extraction import Outcome, extract
 from physid_dask.engine.rows import Loaded
 from physid_dask.engine.stored import StoredMethod, is_outdated
@@ -69,7 +68,7 @@ def identify(
         annotated["mask"] = one
 
     gallery = stored_method(files.resolve(store), method)
-    limit, achieved = open_set_limit(closest_strangers(gallery.values)[0], fpir)
+    limit, achieved = open_set_limit(gallery.closest_strangers(), fpir)
     with ThreadPoolExecutor(FEW_THREADS) as threads:
         queries = _queries(gallery, samples, cells, data, threads)
         usable = [query.outcome for query in queries if not isinstance(query.outcome, str)]

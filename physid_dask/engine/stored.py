@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from physid_dask.digest import digest
+from physid_dask.engine.candidates import closest_strangers
 from physid_dask.engine.fitting import stored_fit
 from physid_dask.engine.gallery import numbered
 from physid_dask.engine.rows import Loaded, TemplateRows
@@ -20,6 +21,9 @@ from physid_dask.methods.registry import BUILT_IN, compare_digest, earlier_score
 from physid_dask.store.chunks import ChunkSet
 from physid_dask.store.groups import read_values
 from physid_dask.store.record import METADATA, ROLES, MethodRecord, Record, family_of
+
+STRANGERS = 1000
+"""Probes that set a search's threshold, where the stored candidates cannot."""
 
 
 def is_rebuildable(record: Record, name: str) -> bool:
@@ -78,6 +82,28 @@ class StoredMethod:
         return TemplateRows.at(
             self._axes[role][0][indices], size, lambda index: chunks._replace(index=(index,))
         ).fetch("cpu")
+
+    def closest_strangers(self) -> np.ndarray:
+        """Some probes' best scores against other subjects, as a search finds them: with no pair excluded."""
+        if not self.record.exclude:
+            return closest_strangers(self.values)[0]
+        subjects = [self.values(f"scores/{role}_subject") for role in ROLES]
+        own, others = np.split(numbered(np.concatenate(subjects))[0], [len(subjects[0])])
+        size, found = self.record.score_chunk, []
+        rows, columns = (
+            np.split(np.arange(len(axis)), range(size, len(axis), size)) for axis in (own, others)
+        )
+        for row in np.unique(np.linspace(0, len(rows) - 1, -(-STRANGERS // size) + 1).astype(int)):
+            found.append(lowest := np.full(len(rows[row]), np.nan, np.float32))
+            for column, references in enumerate(columns):
+                chunks = ChunkSet(
+                    self._root, f"{self.name}/scores", self.record.scores, (row, column), (size, size)
+                )
+                best = chunks.read(BEST) if self.record.scores else self.compute(BEST, rows[row], references)
+                best = best[: len(lowest), : len(references)]
+                best[own[rows[row], None] == others[references]] = np.nan
+                np.fmin(lowest, np.fmin.reduce(best, axis=1), out=lowest)
+        return np.concatenate(found)
 
     def compute(
         self, array: str, probes: np.ndarray, references: np.ndarray, turns: Any = None

@@ -1,7 +1,8 @@
 """Samples with annotations. The command's test covers ranks and the threshold."""
 
+import numpy as np
 import pytest
-from galleries import CodeGallery
+from galleries import CodeGallery, SmallBlocks
 from own_methods import Numbers, write_samples
 
 import physid_dask as pid
@@ -58,3 +59,12 @@ def test_codes_without_the_mask_that_the_store_has_are_told_so(tmp_path):
     store = gallery.run(tmp_path, method="codes").store
     found = (pid.identify(store, gallery.codes[0], mask=mask) for mask in (None, gallery.masks[0]))
     assert [one["results"][0]["unannotated"] for one in found] == [["mask"], []]
+
+
+@pytest.mark.parametrize("keep", ["best", "none"])
+def test_the_threshold_is_that_of_all_pairs_whatever_the_job_excluded(tmp_path, keep):
+    gallery = CodeGallery.make()
+    best = np.where(gallery.subjects[:, None] == gallery.subjects, np.nan, gallery.best())
+    store = gallery.run(tmp_path, exclude="session", keep=keep).store
+    found = pid.identify(store, gallery.codes[0], method=SmallBlocks, fpir=0.5)
+    assert found["threshold"] == np.sort(np.fmin.reduce(best, axis=1))[22]
