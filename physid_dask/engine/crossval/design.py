@@ -9,11 +9,12 @@ import numpy as np
 from physid_dask.digest import digest
 from physid_dask.engine.gallery import Selection, text_bytes
 from physid_dask.engine.inputs import identical_samples
-from physid_dask.errors import InputError, equalities, some_of
+from physid_dask.errors import InputError, SampleError, equalities, some_of
 from physid_dask.learning.openset import Classifier
 from physid_dask.learning.protocols import EVEN_TRAIN, OPEN_SET, UNUSED, Column, Photos, Protocol, make_splits
 from physid_dask.methods.texture.base import TextureFeature
 from physid_dask.samples.manifest import Manifest
+from physid_dask.samples.sample import Sample
 from physid_dask.samples.table import TEXT, distinct
 
 VERSION = 2
@@ -148,11 +149,26 @@ class Design:
         )
 
 
+def _is_photo(path: str) -> bool:
+    try:
+        Sample(path).photo(256)
+    except SampleError:
+        return False
+    return True
+
+
 def without_copies(
     manifest: Manifest, rows: np.ndarray, contents: np.ndarray, modalities: np.ndarray
 ) -> tuple[np.ndarray, list[list[str]]]:
-    """The first of `rows` with each file in each of their `modalities`, and the groups of identical ids."""
+    """The first of `rows` with each file in each of their `modalities`, and the groups of identical ids.
+
+    Empty files or blank frames are no copies: each is a capture that failed, and counts as one.
+    """
+    assert manifest.paths
     files = np.char.add(contents[rows], modalities.astype("S"))
+    _, first, group, counts = np.unique(files, True, True, True)
+    lost = [one for one in np.flatnonzero(counts > 1) if not _is_photo(manifest.paths[rows[first[one]]])]
+    files = np.where(np.isin(group, lost), rows.astype("S"), files)
     first = np.unique(files, return_index=True)[1]
     return rows[first], identical_samples([manifest.ids[row] for row in rows], files)
 

@@ -126,7 +126,9 @@ def plan_outcomes(
     """`counts` has the number of patches of each photo in use."""
     feature = templates.method
     assert isinstance(feature, TextureFeature)
-    key, earlier = digest(design.key, templates.key), earlier_outcomes(design, workspace).get(feature.label)
+    annotated = [templates.axis.keys] if feature.annotations else []  # the design's key covers only the files
+    key = digest(design.key, templates.key, *annotated)
+    earlier = earlier_outcomes(design, workspace).get(feature.label)
     published = earlier.classifiers if earlier and earlier.key == key else []
     classifiers = list(dict.fromkeys([*(design.experiment.classifiers or [feature.classifier]), *published]))
     record = OutcomeRecord(key=key, options=feature.model_dump(mode="json"), classifiers=classifiers)

@@ -11,6 +11,7 @@ from physid_dask.engine.crossval.design import Design, Experiment
 from physid_dask.engine.crossval.measuring import Table, fuse, measure
 from physid_dask.engine.crossval.outcomes import (
     Extracted,
+    Outcomes,
     earlier_outcomes,
     make_outcomes,
     plan_templates,
@@ -79,11 +80,24 @@ def _carry_out(design: Design, inputs: Inputs, workspace: Workspace, runner: Run
     features = [make_outcomes(plan, extracted, design, workspace, runner) for plan in templates]
     features += [stored_outcomes(name, record, design, workspace) for name, record in bystanders.items()]
     tables = measure(design, features, runner), fuse(design, features, runner)
+    if tables[1] and (voters := _unasked_voters(design, features)):
+        design.notices.append(f"The fusion also chooses among what the experiment holds already: {voters}.")
+        runner.progress.note(design.notices[-1])
     if untrained := _check_folds(design, tables[0], [plan.method.label for plan in templates]):
         design.notices.append(untrained)
         runner.progress.note(untrained)
     runner.begin("publishing", 1, "stores")
     publish(*prepare_commit(design, extracted, templates, features, tables, workspace.record), lock)
+
+
+def _unasked_voters(design: Design, features: list[Outcomes]) -> str:
+    own = {feature.label: feature.classifier for feature in design.experiment.features}
+    return ", ".join(
+        f"{feature.name} with {classifier}"
+        for feature in features
+        for classifier in feature.record.classifiers
+        if feature.name not in own or classifier not in (design.experiment.classifiers or [own[feature.name]])
+    )
 
 
 def _protect_stored_results(design: Design, workspace: Workspace) -> None:

@@ -19,6 +19,7 @@ import physid_dask as pid
 from physid_dask.cli import app
 from physid_dask.engine.launch import connect
 from physid_dask.engine.profile import load_profile
+from physid_dask.engine.progress import Progress
 from physid_dask.learning import multiclass, openset, training
 from physid_dask.learning.protocols import TEST, TRAIN, UNKNOWN
 from physid_dask.learning.search import search
@@ -304,3 +305,31 @@ def test_the_command_on_real_textures(tmp_path):
     found = json.loads(ran.stdout)
     assert found["accuracy"] == found["methods"]["lbp"]["accuracy"] > 0.95
     assert found["methods"]["lbp"]["tested"] == 410
+
+
+def test_empty_files_are_failures_and_no_copies(tmp_path, crossval):
+    rows = write(tmp_path, 3)
+    for row in rows[4:6] + rows[10:11]:
+        (tmp_path / row["path"]).write_bytes(b"")
+    assert crossval(rows, train="instance=0,1").accuracy == pytest.approx(3 / 6)
+
+
+class Gained(Spelled):
+    annotations = ("gain",)
+
+
+def test_folds_follow_a_features_annotations(tmp_path, crossval):
+    rows = write(tmp_path, 3)
+    results = [
+        crossval([row | {"gain": gain} for row in rows], features=Gained, train="instance=0,1")
+        for gain in (1, 1, 2)
+    ]
+    assert [result.computed["folds"] for result in results] == [1, 0, 1]
+
+
+def test_the_fusion_names_the_stored_features_that_it_takes_in(tmp_path, crossval, monkeypatch):
+    rows, notes = write(tmp_path, modalities="AB", photos=1), []
+    monkeypatch.setattr(Progress, "note", lambda _, line: notes.append(line))
+    for feature in (Spelled, Twin):
+        crossval(rows, features=feature, protocol="package", classifiers="rbf", target="00")
+    assert [note.rpartition(": ")[2] for note in notes if "fusion" in note] == ["Spelled with rbf."]
