@@ -1,4 +1,7 @@
-"""Questions to a store, in plain xarray: python storage/queries.py [STORE METHOD]"""
+"""Questions to a store, in plain xarray: python storage/queries.py [STORE METHOD]
+
+They need scores that were kept at every rotation.
+"""
 
 import sys
 from pathlib import Path

@@ -147,7 +147,13 @@ def intervals(evidence: Evidence) -> dict[str, Any]:
     subjects, notes = evidence.mated_subjects, []
     if 0 < subjects < FEW_SUBJECTS:
         notes.append(f"Only {subjects} of the subjects can be resampled, so the intervals are rough.")
-    if 0 in estimates[:-1] or estimates[-1] == 1:
+    pairs = np.bincount(evidence.genuine_subject).astype(float)
+    if subjects and (equal := round(pairs.sum() ** 2 / (pairs @ pairs))) < subjects / 2:
+        notes.append(
+            f"A few subjects have most of the genuine pairs, so the intervals are as wide as for {equal:,} "
+            "subjects of equal size."
+        )
+    elif 0 in estimates[:-1] or estimates[-1] == 1:
         notes.append(
             f"Where no error was observed, the bound follows from the number of subjects ({subjects:,})."
         )

@@ -52,3 +52,12 @@ def test_the_paired_test_counts_subjects():
     assert many.p_value < 0.001
     assert many.low < many.difference == pytest.approx(0.24)
     assert differences(evidence(3, 3), evidence(3), 0)[-1].p_value == 0.25
+
+
+def test_one_huge_subject_is_named_as_the_cause_of_a_wide_interval():
+    subject = np.repeat(np.arange(300), [1200] + 299 * [3])
+    genuine, impostors = np.zeros(len(subject)), np.ones((4, 300), int)
+    rates = pid.metrics.verification(genuine, np.ones(5000))
+    found = intervals(Evidence(rates, subject, genuine, impostors, subject, subject >= 0, subject[:0]))
+    assert found["eer"][1] > 0.3
+    assert "as for 3 subjects" in found["note"]
