@@ -89,7 +89,7 @@ class MethodEntry(Entry):
             "reference": gallery.references,
         }
         axes = {name: stored.match(name, chosen, gallery.ids, keys) for name, chosen in positions.items()}
-        self.saw_changed_files = stored.saw_changed_content and isinstance(source, FileInput)
+        self.saw_changed_content = stored.saw_changed_content
         self.left_out = {role: stored.left_out(role, positions[role], gallery.ids) for role in ROLES}
 
         # Variants of a sweep that differ only in how they compare have the same templates.

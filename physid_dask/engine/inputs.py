@@ -33,12 +33,14 @@ class Inputs:
 
     def source_for(self, method: Comparer) -> "FileInput | ArrayInput":
         if isinstance(method, Method):
-            return self._sources.setdefault(
-                method.annotations, FileInput(self._manifest, method, self._digests, self._prepared)
-            )
+            return self.files_with(method.annotations)
         assert isinstance(method, ArrayMethod)
         source = ArrayInput(self._manifest, method)
         return self._sources.setdefault(tuple(source.paths.items()), source)
+
+    def files_with(self, annotations: tuple[str, ...]) -> "FileInput | ArrayInput":
+        source = FileInput(self._manifest, annotations, self._digests, self._prepared)
+        return self._sources.setdefault(annotations, source)
 
 
 class _Source:
@@ -57,10 +59,10 @@ class FileInput(_Source):
     """One file for each sample. All rows here are the manifest's."""
 
     def __init__(
-        self, manifest: Manifest, method: Method, digests: dict[str, str], prepared: Prepared
+        self, manifest: Manifest, annotations: tuple[str, ...], digests: dict[str, str], prepared: Prepared
     ) -> None:
         assert manifest.paths is not None
-        self._manifest, self._paths, self._names = manifest, manifest.paths, method.annotations
+        self._manifest, self._paths, self._names = manifest, manifest.paths, annotations
         self._digests = digests
         self.prepared = prepared
 

@@ -2,13 +2,14 @@
 
 from functools import cached_property
 
+import numpy as np
 from rich.filesize import decimal
 
 from physid_dask import files
-from physid_dask.engine.axes import ABSENT
+from physid_dask.engine.axes import ABSENT, StoredAxes
 from physid_dask.engine.entries import FusedEntry, MethodEntry
 from physid_dask.engine.gallery import Gallery
-from physid_dask.engine.inputs import Inputs, identical_samples
+from physid_dask.engine.inputs import FileInput, Inputs, identical_samples
 from physid_dask.engine.request import Request
 from physid_dask.engine.runner import Runner
 from physid_dask.errors import InputError, equalities, some_of
@@ -35,7 +36,7 @@ class Plan:
         replaced = {family_of(entry.name) for entry in self.entries} | set(request.drop)
         self.bystanders = [name for name in workspace.record.methods if family_of(name) not in replaced]
         """Entries of the store that this job leaves as they are."""
-        self._protect_stored_results()
+        self._protect_stored_results(inputs, runner)
 
     def _stored_fusions(self) -> list[Fusion]:
         """Those that the job does not mention, but has all the members of, follow their members."""
@@ -51,7 +52,7 @@ class Plan:
             if record.is_fusion and name not in mentioned and scored >= set(record.options["methods"])
         ]
 
-    def _protect_stored_results(self) -> None:
+    def _protect_stored_results(self, inputs: Inputs, runner: Runner) -> None:
         root, record = self.request.root, self.workspace.record
         if record.experiments and any(entry.name.lower() == CROSSVAL for entry in self.entries):
             raise InputError(f"{root} keeps its cross-validations under the name {CROSSVAL}; choose another")
@@ -65,21 +66,36 @@ class Plan:
                 f"{root} holds the results of {record.samples:,} other samples (from {record.data}), "
                 "which this job would delete; choose another --out"
             )
-        changed = any(method.saw_changed_files for method in self.methods)
         rescored = {
             method.name
             for method in self.methods
-            if method.name in record.methods and record.methods[method.name].score_key != method.scores.key
+            if method.name in record.methods
+            and (method.saw_changed_content or record.methods[method.name].score_key != method.scores.key)
         }
         for name in self.bystanders:
             stored = record.methods[name]
             relabelled = stored.labels_key != self.gallery.columns_digest(stored.axes["sample"].length)
-            if changed or relabelled or (stored.is_fusion and rescored & set(stored.options["methods"])):
+            changed = (
+                rescored & set(stored.options["methods"])
+                if stored.is_fusion
+                else self._files_changed(name, inputs, runner)
+            )
+            if changed or relabelled:
                 raise InputError(
                     f"{root} also holds {name}, whose results this job would leave out of date. Name "
                     f"{'its members' if stored.is_fusion else 'it'} too, or remove it with "
                     f"--drop {family_of(name)}"
                 )
+
+    def _files_changed(self, name: str, inputs: Inputs, runner: Runner) -> bool:
+        """Of a method that the job does not name."""
+        annotations, gallery = self.workspace.record.methods[name].annotations, self.gallery
+        if annotations is None or gallery.manifest.paths is None:
+            of_files = (one for one in self.methods if isinstance(one.templates.source, FileInput))
+            return any(method.saw_changed_content for method in of_files)
+        keys, stored = inputs.files_with(tuple(annotations)).keys(runner)[0], StoredAxes(self.workspace, name)
+        stored.match("sample", np.arange(len(gallery)), gallery.ids, keys[gallery.rows])
+        return stored.saw_changed_content
 
     @cached_property
     def duplicates(self) -> list[list[str]]:

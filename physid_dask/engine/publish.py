@@ -9,6 +9,7 @@ from physid_dask.engine.gallery import Gallery
 from physid_dask.engine.plan import Plan
 from physid_dask.engine.templates import TemplatePlan
 from physid_dask.engine.tiles import BEST_ROTATION
+from physid_dask.methods.base import Method
 from physid_dask.store.commit import Commit
 from physid_dask.store.groups import Groups, Variables
 from physid_dask.store.record import MethodRecord, Record
@@ -122,6 +123,7 @@ def _record_of(
             "class_name": f"{type(method).__module__}:{type(method).__qualname__}",
             "options": method.model_dump(mode="json"),
             "swept": method.swept,
+            "annotations": list(method.annotations) if isinstance(method, Method) else None,
             "fit_key": entry.fit_key,
             "template_key": entry.templates.key,
             "templates": entry.templates.layout,

@@ -28,6 +28,23 @@ def is_ours(cls: type) -> bool:
     return cls.__module__.startswith("physid_dask.")
 
 
+def _made_with(cls: type[BaseModel]) -> list[bytes]:
+    """Of a class that a function defines: the values from that call, which its source does not show."""
+    if "<locals>" not in cls.__qualname__:
+        return []
+    import cloudpickle
+
+    values = [cls.__qualname__, *(value for name, value in vars(cls).items() if name in cls.__class_vars__)]
+    for function in filter(inspect.isfunction, vars(cls).values()):
+        closure = inspect.getclosurevars(function).nonlocals
+        values += [function.__defaults__, *(value for value in closure.values() if value is not cls)]
+    pickles = []
+    for value in values:
+        with suppress(TypeError):  # a lock or an open file, which decides no score
+            pickles.append(cloudpickle.dumps(value))
+    return pickles
+
+
 class Comparer(BaseModel, ABC):
     """The half of a method that scores templates. Its fields are the method's options."""
 
@@ -62,7 +79,7 @@ class Comparer(BaseModel, ABC):
         cls.name = vars(cls).get("name", cls.__name__)
         cls.source_digest = ""
         if not is_ours(cls):
-            with suppress(OSError, TypeError, KeyError):  # typed at a prompt or in a notebook
+            with suppress(OSError, TypeError, KeyError, ValueError):  # typed at a prompt or in a notebook
                 module = sys.modules[cls.__module__]
                 functions = (member for member in vars(cls).values() if inspect.isfunction(member))
                 origins = {
@@ -71,7 +88,7 @@ class Comparer(BaseModel, ABC):
                     if function.__module__ == cls.__module__
                 }
                 if origins <= {inspect.getfile(module)}:
-                    cls.source_digest = digest(inspect.getsource(module))
+                    cls.source_digest = digest(inspect.getsource(module), *_made_with(cls))
 
     @property
     def fitted(self) -> Mapping[str, np.ndarray]:

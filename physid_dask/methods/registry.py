@@ -91,7 +91,18 @@ def code_digest(cls: type[Comparer]) -> str:
     bases = [base for base in cls.__mro__ if issubclass(base, Comparer)]
     versions = [base.version for base in bases if base is cls or is_built_in(base)]
     theirs = [base for base in bases if not is_ours(base)]
-    return digest(cls.name, versions, *(base.source_digest or _pickled_members(base) for base in theirs))
+    sources = [base.source_digest or _pickled_members(base) for base in theirs]
+    return digest(cls.name, versions, *sources, *([cls.__qualname__] if _has_namesake(cls) else []))
+
+
+def _has_namesake(cls: type[Comparer]) -> bool:
+    """Whether its module has another method of its `name`, which the source cannot tell from it."""
+    return bool(cls.source_digest) and any(
+        other.__qualname__ != cls.__qualname__
+        and (other.__module__, other.name) == (cls.__module__, cls.name)
+        for other in vars(sys.modules[cls.__module__]).values()
+        if isinstance(other, type(Comparer)) and issubclass(other, Comparer) and other is not Comparer
+    )
 
 
 def _pickled_members(cls: type) -> bytes:

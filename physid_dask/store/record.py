@@ -42,6 +42,8 @@ class MethodRecord(BaseModel):
     options: dict[str, Any]
     swept: list[str] = []
     symmetric: bool
+    annotations: list[str] | None = None
+    """The columns that a method of files reads. Unknown before release 0.3.0."""
     fit_key: str | None = None
     template_key: str = ""
     score_key: str

@@ -136,6 +136,13 @@ def test_impossible_fusions_stop_before_any_work(tmp_path, settings, message):
     assert not (tmp_path / "run.zarr").exists()
 
 
+def test_a_fusion_is_not_left_behind_by_a_member_with_other_arrays(tmp_path):
+    store = run(tmp_path, fusion={}).store
+    np.save(tmp_path / "First.npy", np.load(tmp_path / "First.npy")[::-1])
+    with pytest.raises(pid.InputError, match="Name its members too"):
+        pid.run(tmp_path / "manifest.csv", method=First, options={"file": tmp_path / "First.npy"}, out=store)
+
+
 def test_floating_search_drops_an_early_choice():
     costs = {(0,): 5, (0, 1): 4, (0, 2): 4.5, (1, 2): 1, (0, 1, 2): 3}
     assert floating_search(4, lambda subset: (costs.get(tuple(subset), 9),)) == [1, 2]

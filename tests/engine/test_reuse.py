@@ -334,6 +334,34 @@ def test_a_method_that_a_job_does_not_name_is_neither_lost_nor_left_stale(tmp_pa
     assert not (tmp_path / "run.zarr/Excess").exists()
 
 
+def test_a_changed_file_is_noticed_for_a_stored_method_even_by_a_new_one(tmp_path):
+    run(write_samples(tmp_path, 8)[0], Excess)
+    with pytest.raises(pid.InputError, match="--drop Excess"):
+        run(write_samples(tmp_path, 8, {3: "1 2 3 4"})[0])
+
+
+def scaled_by(factor):
+    class Scaled(Numbers):
+        def extract(self, sample):
+            return {"values": factor * super().extract(sample)["values"]}
+
+    return Scaled
+
+
+class Namesake(Numbers):
+    name = "mine"
+
+
+class OtherNamesake(Numbers):
+    name = "mine"
+
+
+def test_classes_that_share_their_name_and_source_share_no_results(tmp_path):
+    manifest = write_samples(tmp_path, 4)[0]
+    classes = scaled_by(2), scaled_by(2), scaled_by(3), Namesake, Namesake, OtherNamesake
+    assert [run(manifest, cls).computed["templates"] for cls in classes] == [4, 0, 4, 4, 0, 4]
+
+
 def test_a_sweep_shares_templates_and_comes_back_as_dimensions(tmp_path, parsed):
     manifest, vectors = write_samples(tmp_path)
     result = run(manifest, options={"power": [1, 2], "scale": "1,3"})
