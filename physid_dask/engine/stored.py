@@ -33,7 +33,14 @@ def is_rebuildable(record: Record, name: str) -> bool:
 
 def is_outdated(method: Comparer, record: MethodRecord) -> bool:
     """Whether an earlier version stored it, whose templates this one can still score."""
-    return record.score_key in earlier_score_keys(method, record.options)
+    now, before = (
+        digest(template_key(method, by_origin=by_origin), compare_digest(method))
+        for by_origin in (True, False)
+    )
+    return record.score_key != now and record.score_key in (
+        before,
+        *earlier_score_keys(method, record.options),
+    )
 
 
 class StoredMethod:

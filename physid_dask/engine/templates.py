@@ -45,9 +45,9 @@ class Ordered(Protocol):
     def rows(self) -> np.ndarray: ...
 
 
-def template_key(method: Comparer) -> str:
+def template_key(method: Comparer, *, by_origin: bool = True) -> str:
     fit = sorted(method.fitted.items())
-    return digest(template_digest(method), *(part for entry in fit for part in entry))
+    return digest(template_digest(method, by_origin=by_origin), *(part for entry in fit for part in entry))
 
 
 class TemplatePlan:

@@ -15,6 +15,7 @@ from physid_dask.digest import digest
 from physid_dask.errors import InputError
 from physid_dask.kernels.devices import Array
 from physid_dask.kernels.turns import Best, best_turn
+from physid_dask.methods.origin import made_with
 from physid_dask.samples.formats import PHOTO_SUFFIXES
 from physid_dask.samples.sample import Sample
 
@@ -26,23 +27,6 @@ Stages = Iterator[tuple[str, np.ndarray]]
 
 def is_ours(cls: type) -> bool:
     return cls.__module__.startswith("physid_dask.")
-
-
-def _made_with(cls: type[BaseModel]) -> list[bytes]:
-    """Of a class that a function defines: the values from that call, which its source does not show."""
-    if "<locals>" not in cls.__qualname__:
-        return []
-    import cloudpickle
-
-    values = [cls.__qualname__, *(value for name, value in vars(cls).items() if name in cls.__class_vars__)]
-    for function in filter(inspect.isfunction, vars(cls).values()):
-        closure = inspect.getclosurevars(function).nonlocals
-        values += [function.__defaults__, *(value for value in closure.values() if value is not cls)]
-    pickles = []
-    for value in values:
-        with suppress(TypeError):  # a lock or an open file, which decides no score
-            pickles.append(cloudpickle.dumps(value))
-    return pickles
 
 
 class Comparer(BaseModel, ABC):
@@ -70,6 +54,8 @@ class Comparer(BaseModel, ABC):
     """Names for the axes of one sample's template arrays."""
     source_digest: ClassVar[str] = ""
     """Of the module that defines a user's class, as it was when imported."""
+    made_with: ClassVar[str] = ""
+    """Of the values that a function gave such a class, as they were then."""
 
     _fitted: dict[str, np.ndarray] = PrivateAttr(default_factory=dict)
     _swept: tuple[str, ...] = PrivateAttr(())
@@ -77,9 +63,9 @@ class Comparer(BaseModel, ABC):
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
         cls.name = vars(cls).get("name", cls.__name__)
-        cls.source_digest = ""
+        cls.source_digest = cls.made_with = ""
         if not is_ours(cls):
-            with suppress(OSError, TypeError, KeyError, ValueError):  # typed at a prompt or in a notebook
+            with suppress(OSError, TypeError, KeyError):  # typed at a prompt or in a notebook
                 module = sys.modules[cls.__module__]
                 functions = (member for member in vars(cls).values() if inspect.isfunction(member))
                 origins = {
@@ -88,7 +74,8 @@ class Comparer(BaseModel, ABC):
                     if function.__module__ == cls.__module__
                 }
                 if origins <= {inspect.getfile(module)}:
-                    cls.source_digest = digest(inspect.getsource(module), *_made_with(cls))
+                    cls.source_digest = digest(inspect.getsource(module))
+                    cls.made_with = made_with(cls)
 
     @property
     def fitted(self) -> Mapping[str, np.ndarray]:

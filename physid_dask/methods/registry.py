@@ -13,6 +13,7 @@ from typing import Any
 from physid_dask.digest import digest
 from physid_dask.errors import InputError
 from physid_dask.methods.base import ArrayMethod, Comparer, Method, is_ours
+from physid_dask.methods.origin import origin_of
 
 BUILT_IN = {
     "log": "physid_dask.methods.log.default:Log",
@@ -91,34 +92,28 @@ def code_digest(cls: type[Comparer]) -> str:
     bases = [base for base in cls.__mro__ if issubclass(base, Comparer)]
     versions = [base.version for base in bases if base is cls or is_built_in(base)]
     theirs = [base for base in bases if not is_ours(base)]
-    sources = [base.source_digest or _pickled_members(base) for base in theirs]
-    return digest(cls.name, versions, *sources, *([cls.__qualname__] if _has_namesake(cls) else []))
-
-
-def _has_namesake(cls: type[Comparer]) -> bool:
-    """Whether its module has another method of its `name`, which the source cannot tell from it."""
-    return bool(cls.source_digest) and any(
-        other.__qualname__ != cls.__qualname__
-        and (other.__module__, other.name) == (cls.__module__, cls.name)
-        for other in vars(sys.modules[cls.__module__]).values()
-        if isinstance(other, type(Comparer)) and issubclass(other, Comparer) and other is not Comparer
-    )
+    return digest(cls.name, versions, *(base.source_digest or _pickled_members(base) for base in theirs))
 
 
 def _pickled_members(cls: type) -> bytes:
     """For a class without a source file. Pickling takes in the globals that its functions use."""
     import cloudpickle
 
-    ours = re.compile(r"_abc_|__pydantic|__(signature|private_attributes|class_vars|firstlineno)__|model_")
+    ours = re.compile(
+        r"_abc_|__pydantic|__(signature|private_attributes|class_vars|firstlineno)__|model_|made_with$"
+    )
     members = {name: member for name, member in vars(cls).items() if not ours.match(name)}
     return bytes(cloudpickle.dumps(members))
 
 
-def template_digest(method: Comparer) -> str:
-    """Covers all that a template depends on, apart from its sample and the fit."""
+def template_digest(method: Comparer, *, by_origin: bool = True) -> str:
+    """Covers all that a template depends on, apart from its sample and the fit.
+
+    Releases before 0.3.0 did not go `by_origin`.
+    """
     files = method.file_options if isinstance(method, ArrayMethod) else ()
     options = method.model_dump(mode="json", exclude={*method.compare_options, *files})
-    return digest(code_digest(type(method)), options)
+    return digest(code_digest(type(method)), options, *(origin_of(type(method)) if by_origin else []))
 
 
 def compare_digest(method: Comparer) -> str:

@@ -1,6 +1,9 @@
 """Running again computes only what changed, and ends where a fresh run would."""
 
+import os
 import shutil
+import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 from typing import ClassVar
@@ -360,6 +363,28 @@ def test_classes_that_share_their_name_and_source_share_no_results(tmp_path):
     manifest = write_samples(tmp_path, 4)[0]
     classes = scaled_by(2), scaled_by(2), scaled_by(3), Namesake, Namesake, OtherNamesake
     assert [run(manifest, cls).computed["templates"] for cls in classes] == [4, 0, 4, 4, 0, 4]
+
+
+def test_a_factorys_class_has_one_key_in_every_process():
+    code = (
+        "import sys, test_reuse; from physid_dask.engine.templates import template_key;"
+        "print(template_key(test_reuse.scaled_by([set('abcdefgh'), sys.stdout, object()])()))"
+    )
+    paths = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+    keys = {
+        subprocess.check_output(
+            [sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": paths, "PYTHONHASHSEED": seed}
+        )
+        for seed in "12"
+    }
+    assert len(keys) == 1
+
+
+def test_what_a_factorys_class_stored_under_its_earlier_key_is_still_searched(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("physid_dask.methods.registry.origin_of", lambda _: [])
+        store = run(write_samples(tmp_path, 4)[0], scaled_by(2)).store
+    assert pid.identify(store, tmp_path / "0.txt", method=scaled_by(2))["outdated"]
 
 
 def test_a_sweep_shares_templates_and_comes_back_as_dimensions(tmp_path, parsed):
