@@ -98,6 +98,10 @@ def _as_scores(scores: Any, kind: str) -> Any:
     scores = scores.data if hasattr(scores, "dims") else scores
     if isinstance(scores, np.ma.MaskedArray):
         scores = scores.compressed()
+    if hasattr(scores, "to_dask_array"):
+        scores = scores.to_dask_array()
+    if hasattr(scores, "dask") and np.ma.isMaskedArray(scores._meta):
+        scores = scores.ravel().map_blocks(np.ma.compressed, meta=np.empty(0, scores.dtype))
     scores = scores if hasattr(scores, "dask") else np.asarray(scores)
     if scores.dtype.kind not in "buif":
         raise InputError(f"{kind} scores must be real numbers, not {scores.dtype}")

@@ -10,7 +10,7 @@ import xarray as xr
 
 from physid_dask.errors import InputError
 from physid_dask.kernels.devices import Device, count_gpus, to_device, to_host
-from physid_dask.methods.arrays import Codes, Vectors
+from physid_dask.methods.arrays import Codes, Vectors, unmasked
 from physid_dask.methods.base import ArrayMethod
 from physid_dask.methods.options import make_method
 
@@ -42,7 +42,7 @@ def compare(
     if device == "gpu":
         count_gpus()
     if references is None:
-        references, reference_mask = probes, probe_mask
+        references, reference_mask = probes, probe_mask if reference_mask is None else reference_mask
     if metric not in ("hamming", "l1", "l2", "cosine", "circular"):
         raise InputError(f"metric is hamming, l1, l2, cosine or circular, not {metric!r}")
     if metric != "hamming" and (shifts or probe_mask is not None or reference_mask is not None):
@@ -82,7 +82,10 @@ def compare(
 def _arrays(values: Any, mask: Any) -> dict[str, Any]:
     given = {"file": values} if mask is None else {"file": values, "mask": mask}
     given = {name: array.data if isinstance(array, xr.DataArray) else array for name, array in given.items()}
-    return {name: array if hasattr(array, "chunks") else np.asarray(array) for name, array in given.items()}
+    given = {name: array if hasattr(array, "chunks") else unmasked(array) for name, array in given.items()}
+    if any(np.isnan(array.shape).any() for array in given.values()):
+        raise InputError("the Dask array's shape is unknown; call its compute_chunk_sizes() first")
+    return given
 
 
 def _template_shapes(method: ArrayMethod, array: Any) -> dict[str, tuple[int, ...]]:

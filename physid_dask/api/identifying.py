@@ -16,6 +16,7 @@ from physid_dask.engine.stored import StoredMethod, is_outdated
 from physid_dask.errors import InputError
 from physid_dask.evaluation.identification import open_set_limit
 from physid_dask.kernels.devices import FEW_THREADS
+from physid_dask.methods.arrays import unmasked
 from physid_dask.methods.base import ArrayMethod, Method
 from physid_dask.methods.registry import class_of, known_methods
 from physid_dask.samples.table import distinct
@@ -112,7 +113,7 @@ def stored_method(root: str, method: Any) -> StoredMethod:
 
 
 def _listed(given: Any) -> list[Any]:
-    if isinstance(given, list | tuple) and given and isinstance(given[0], int | float):
+    if isinstance(given, list | tuple) and given and isinstance(given[0], int | float | np.number):
         return [given]
     return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
 
@@ -153,7 +154,7 @@ def _array_queries(gallery: StoredMethod, method: ArrayMethod, given: dict[str, 
     shape = next(iter(gallery.record.templates.values())).after
     arrays = {}
     for option, value in given.items():
-        array = np.asarray(open_array(files.resolve(value)) if is_path[option] else value)
+        array = unmasked(open_array(files.resolve(value)) if is_path[option] else value)
         bare = [size for size in shape if size > 1]
         if (
             not array.size

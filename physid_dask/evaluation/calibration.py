@@ -22,7 +22,7 @@ class Calibration(NamedTuple):
     slope: float = -1.0
 
     def __call__(self, distances: Any) -> Any:
-        return self.offset + np.float64(self.slope) * distances
+        return self.offset + np.multiply(np.float64(self.slope), distances)
 
 
 def add_up(summand: Summand, blocks: Iterable[np.ndarray]) -> np.ndarray:

@@ -33,13 +33,13 @@ class Moments(NamedTuple):
             squares += float(
                 np.einsum("i,i", deviations, deviations) if xp is np else deviations @ deviations
             )
-        return Moments(size, median + total / size, max(squares - total**2 / size, 0))
+        return Moments(size, median + total / size, max(squares - total * total / size, 0))
 
     def joined(self, other: "Moments") -> "Moments":
         size, gap = self.size + other.size, other.mean - self.mean
         share = other.size / (size or 1)
         return Moments(
-            size, self.mean + gap * share, self.squares + other.squares + gap**2 * self.size * share
+            size, self.mean + gap * share, self.squares + other.squares + gap * gap * self.size * share
         )
 
 

@@ -184,7 +184,9 @@ class Verification:
             np.add.reduceat(counts.histogram.on_grid_of(both), starts) / counts.scored
             for counts in (genuine, impostor)
         ]
-        return float(np.minimum(*shares).sum())
+        # A far outlier squeezes both kinds into one bin, where the curve shows that they are apart.
+        shared, at_most = float(np.minimum(*shares).sum()), float(np.add(*self.curve).min())
+        return None if shared > at_most + 0.1 else shared
 
     @property
     def scored_only(self) -> "Verification":

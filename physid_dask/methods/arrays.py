@@ -1,5 +1,6 @@
 """Methods for features that were computed elsewhere."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -17,6 +18,22 @@ MOST_BITS = 2**24
 """In a code. Up to here float32 holds every count, so a score is a correctly rounded quotient."""
 LARGEST_VALUE = np.float64(1e15)
 """In a vector. Beyond it, squares could overflow float32."""
+LOOKED_AT = 2**18
+"""Values from the start of an array, in which a mistake of form would show."""
+
+
+def unmasked(values: Any) -> np.ndarray:
+    if np.ma.is_masked(values):
+        raise InputError("templates cannot be masked arrays, whose hidden values would count; fill them")
+    return np.asarray(values)
+
+
+def _first_rows(array: Any) -> np.ndarray:
+    """Flattened. Of a Dask array there are none, since it must stay lazy."""
+    size = math.prod(array.shape[1:])
+    if hasattr(array, "dask"):
+        return np.empty((0, size), array.dtype)
+    return np.asarray(array[: max(2, LOOKED_AT // size)]).reshape(-1, size)
 
 
 class Codes(BitCodeComparer, ArrayMethod):
@@ -41,6 +58,12 @@ class Codes(BitCodeComparer, ArrayMethod):
             raise InputError(f"the mask has shape {arrays['mask'].shape} but the codes have {shape}")
         if not 0 < 8 * np.prod(shape[1:]) <= MOST_BITS:
             raise InputError(f"a code has from 8 to {MOST_BITS:,} bits, not {8 * np.prod(shape[1:]):,}")
+        for name, rows in zip(arrays, map(_first_rows, arrays.values()), strict=True):
+            if rows.size >= 128 and rows.max() == 1 and rows.mean() > 0.25:
+                raise InputError(
+                    f"every byte of the {'mask' if name == 'mask' else 'codes'} is 0 or 1, "
+                    "as in unpacked bits; numpy.packbits(bits, axis=-1) packs them"
+                )
 
     def convert(self, rows: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         names = {"file": "code", "mask": "mask"}
@@ -84,6 +107,19 @@ class Vectors(ArrayMethod):
                 f"metric {self.metric} takes real numbers of shape ({', '.join(axes)}), "
                 f"not {array.dtype} of shape {array.shape}"
             )
+        if array.dtype.itemsize > 2 and not self.quantise:
+            self._check_precision(_first_rows(array))
+
+    def _check_precision(self, rows: np.ndarray) -> None:
+        rows = rows[self.failures({"file": rows}) == ""].astype(np.float64) if len(rows) else rows
+        if len(rows) < 2 or not (spread := np.ptp(rows, axis=0).max()):
+            return
+        lost = np.ptp(rows - rows.astype(np.float32), axis=0).max()
+        if lost > spread / 100 or (self.metric == "l2" and spread < 1 / LARGEST_VALUE):
+            raise InputError(
+                f"the vectors differ by only {spread:.2g}, which float32 cannot resolve in values up to "
+                f"{np.abs(rows).max():.2g}; subtract their mean, and scale them to about 1"
+            )
 
     def convert(self, rows: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         values = rows["file"]
@@ -93,7 +129,7 @@ class Vectors(ArrayMethod):
                 (np.where(np.isfinite(values), values, low) - np.float64(low)) * (255 / (high - low))
             )
             if levels.size and not 0 <= levels.min() <= levels.max() <= 255:
-                raise InputError(f"{self.file} has values outside quantise={low:g},{high:g}")
+                raise InputError(f"the vectors have values outside quantise={low:g},{high:g}")
             values = levels.astype(np.uint8)
         elif values.dtype != np.uint8:
             with np.errstate(over="ignore"):

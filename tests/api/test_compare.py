@@ -66,3 +66,30 @@ def test_no_probes_give_no_scores():
 def test_bad_input_is_refused_at_once(arrays, options, message):
     with pytest.raises(pid.InputError, match=message):
         pid.compare(*arrays, **options)
+
+
+BITS = np.random.default_rng(0).integers(0, 2, (4, 64), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "message"),
+    [
+        (BITS, {"metric": "hamming"}, "every byte of the codes is 0 or 1"),
+        (BITS * 7, {"metric": "hamming", "probe_mask": np.ones_like(BITS)}, "of the mask is 0 or 1"),
+        (BITS + 1e8, {"metric": "l1"}, "float32 cannot resolve"),
+        (BITS * 1e-25, {"metric": "l2"}, "float32 cannot resolve"),
+        (np.ma.masked_equal(BITS, 0), {"metric": "l1"}, "masked arrays"),
+        (da.ones((4, 2))[da.arange(4) > 1], {"metric": "l1"}, "compute_chunk_sizes"),
+    ],
+)
+def test_arrays_that_would_give_wrong_scores_are_refused(values, options, message):
+    with pytest.raises(pid.InputError, match=message):
+        pid.compare(values, **options)
+
+
+def test_a_reference_mask_counts_without_references():
+    found = pid.compare(GALLERY.codes, metric="hamming", reference_mask=GALLERY.masks)
+    expected = reference.hamming(
+        GALLERY.codes, GALLERY.codes, 0, np.full_like(GALLERY.masks, 255), GALLERY.masks
+    )
+    np.testing.assert_array_equal(found, expected)

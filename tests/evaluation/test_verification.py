@@ -154,3 +154,17 @@ def test_the_open_set_limit_holds_its_rate():
     passed = [random.random() < open_set_limit(random.random(99), 0.05)[0] for _ in range(8000)]
     assert np.mean(passed) == pytest.approx(0.05, abs=0.008)
     assert open_set_limit(np.array([3.0, 2, np.nan, 5]), 0.01) == (2, 0.25)
+
+
+def test_masked_dask_scores_are_left_out():
+    hidden = da.ma.masked_equal(da.from_array(np.array([[1.0, -9], [2, 3]]), 1), -9)
+    found = pid.metrics.verification(hidden - 5, hidden)
+    assert (found.eer, found.genuine, found.impostor) == (0, 3, 3)
+
+
+@pytest.mark.parametrize("outlier", [999, np.finfo(float).max])
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_a_far_outlier_leaves_the_rates_but_no_overlap(outlier):
+    genuine, impostor = np.random.default_rng(0).normal([[0], [2]], size=(2, 20_000))
+    found = pid.metrics.verification(genuine, np.append(impostor, outlier))
+    assert (found.eer, found.overlap) == (pytest.approx(0.159, abs=0.01), None)
