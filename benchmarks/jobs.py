@@ -50,7 +50,7 @@ def gallery(folder: Path, samples: int = 20_000) -> None:
     print(f"  {_stages(grown)}")
 
 
-def workers(folder: Path, samples: int = 16_000) -> None:
+def workers(folder: Path, samples: int = 32_000) -> None:
     write_codes(folder, samples)
     runs = []
     for count in (1, 2):

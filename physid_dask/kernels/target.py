@@ -43,3 +43,8 @@ def kernel(function: Callable[..., Any]) -> Any:
 def helper(function: Callable[..., Any]) -> Any:
     """A function for kernels to call. It needs no entry from Python, and so compiles much sooner."""
     return register_jitable(**OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A helper that takes so many arrays that calling it would cost more than its work."""
+    return register_jitable(**OPTIONS, forceinline=True)(function)

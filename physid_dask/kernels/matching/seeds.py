@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import int64, void
+from numba import int64
 from numba.extending import intrinsic
 
 from physid_dask.kernels.matching.points import NO_KEY, Block, count_ones, likeness_of, similarity, square
-from physid_dask.kernels.simd import BYTE, INT, LONG, call, repeated
-from physid_dask.kernels.target import helper, kernel
+from physid_dask.kernels.simd import LONG, call, prefetch, repeated
+from physid_dask.kernels.target import helper, inlined, kernel
 
 LANES = 32
 AHEAD = 24
@@ -50,7 +50,7 @@ def _seed(one: Any, other: Any, likeness: float) -> int:
     return 1 + int(256 * (PER_LIKENESS * (likeness - LEAST_LIKENESS) + centred))
 
 
-@helper
+@inlined
 def _keep(seeds: np.ndarray, left: Block, right: Block, a: int, b: int, likeness: float) -> None:
     """Insert a match into its pair's descending list, unless another key has already found it."""
     (p, a), (r, b) = divmod(a, left.points.shape[1]), divmod(b, right.points.shape[1])
@@ -99,30 +99,20 @@ def _search(
                 flags: int = _near_flags(
                     first, second, low.ctypes.data + 8 * start, high.ctypes.data + 8 * start
                 )
+                flags &= (1 << min(count - start, LANES)) - 1
                 while flags:
-                    j = start + count_ones(~flags & (flags - 1))
+                    b = right.entries[theirs + start + count_ones(~flags & (flags - 1))]
                     flags &= flags - 1
-                    if j < count:
-                        b = right.entries[theirs + j]
-                        likeness = likeness_of(probes[a], references[b])
-                        if likeness >= LEAST_LIKENESS:
-                            _keep(seeds, left, right, a, b, likeness)
+                    likeness = likeness_of(probes[a], references[b])
+                    if likeness >= LEAST_LIKENESS:
+                        _keep(seeds, left, right, a, b, likeness)
 
 
 @helper
 def _prefetch(points: np.ndarray, entries: np.ndarray, entry: int) -> None:
     address = points.ctypes.data + points.itemsize * entries[min(entry, len(entries) - 1)]
-    _prefetch_line(address)
-    _prefetch_line(address + points.itemsize - 1)
-
-
-@intrinsic
-def _prefetch_line(_context: Any, address: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        line = builder.inttoptr(arguments[0], BYTE.as_pointer())
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), line, INT(0), INT(2), INT(1))
-
-    return void(int64), generate
+    prefetch(address)
+    prefetch(address + points.itemsize - 1)
 
 
 @intrinsic
