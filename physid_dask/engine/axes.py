@@ -67,15 +67,15 @@ class StoredAxes:
                 stored = None
         return SampleAxis(positions, keys, record, stored_at, stored.length if stored else 0)
 
-    def left_out(self, role: str, positions: np.ndarray, ids: np.ndarray) -> int:
+    def left_out(self, role: str, axis: SampleAxis, ids: np.ndarray) -> int:
         """How many samples of the gallery had this role, and have it no longer."""
-        if not self.record or len(positions) == len(ids):
+        if not self.record or len(axis) == len(ids) or self.record.axes[role] == axis.record:
             return 0
         try:
             before = read_values(self._root, f"{self._name}/scores/{role}").tolist()
         except DamagedError:
             return 0
-        return len(set(before).intersection(np.delete(ids, positions).tolist()))
+        return len(set(before).intersection(np.delete(ids, axis.positions).tolist()))
 
     def _find(self, dimension: str, ids: list[str], keys: list[bytes]) -> np.ndarray:
         key_of = self._key_of

@@ -90,7 +90,7 @@ class MethodEntry(Entry):
         }
         axes = {name: stored.match(name, chosen, gallery.ids, keys) for name, chosen in positions.items()}
         self.saw_changed_content = stored.saw_changed_content
-        self.left_out = {role: stored.left_out(role, positions[role], gallery.ids) for role in ROLES}
+        self.left_out = {role: stored.left_out(role, axes[role], gallery.ids) for role in ROLES}
 
         # Variants of a sweep that differ only in how they compare have the same templates.
         key, records = template_key(method), workspace.record.methods

@@ -31,16 +31,16 @@ def is_rebuildable(record: Record, name: str) -> bool:
     return BUILT_IN.get(family_of(name)) == record.methods[name].class_name
 
 
+def _score_key(method: Comparer, *, by_origin: bool = True) -> str:
+    return digest(template_key(method, by_origin=by_origin), compare_digest(method))
+
+
 def is_outdated(method: Comparer, record: MethodRecord) -> bool:
     """Whether an earlier version stored it, whose templates this one can still score."""
-    now, before = (
-        digest(template_key(method, by_origin=by_origin), compare_digest(method))
-        for by_origin in (True, False)
-    )
-    return record.score_key != now and record.score_key in (
-        before,
-        *earlier_score_keys(method, record.options),
-    )
+    if record.score_key == _score_key(method):
+        return False
+    earlier = _score_key(method, by_origin=False), *earlier_score_keys(method, record.options)
+    return record.score_key in earlier
 
 
 class StoredMethod:
@@ -58,8 +58,7 @@ class StoredMethod:
     def scorer(self) -> Scorer:
         method = make_method(self._cls or find_class(family_of(self.name)), self.record.options)
         method = method.with_fit(stored_fit(self._root, self._whole.metadata, self.name))
-        key = digest(template_key(method), compare_digest(method))
-        if self.record.score_key != key and not is_outdated(method, self.record):
+        if self.record.score_key != _score_key(method) and not is_outdated(method, self.record):
             raise InputError(f"method {self.name} has changed since {self._root} was made; run its job again")
         return Scorer(method, self.values("scores/rotation"))
 

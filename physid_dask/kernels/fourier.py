@@ -1,4 +1,4 @@
-"""Two-dimensional transforms in single precision, by OpenCV, which takes half SciPy's time."""
+"""Two-dimensional transforms in single precision, by OpenCV, which is faster than SciPy."""
 
 import cv2
 import numpy as np
